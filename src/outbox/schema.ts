@@ -8,6 +8,7 @@ import { commitTime } from './migrations/005-commit-time.js';
 import { scheduledEvents } from './migrations/006-scheduled-events.js';
 import { CHECKS } from './sql/checks.js';
 import { SQL_EMIT } from './sql/emit.js';
+import { EXTERNAL } from './sql/external.js';
 import { GIVEN_IDS } from './sql/given-ids.js';
 import { RELAY } from './sql/relay.js';
 import { SCHEDULING } from './sql/scheduling.js';
@@ -16,5 +17,5 @@ import { WRITING } from './sql/writing.js';
 export const outboxSchema: SchemaPart = {
   name: 'outbox',
   migrations: [tables, callerEventIds, linkedVersions, givenIds, commitTime, scheduledEvents],
-  functions: [UNSENT, CHECKS, WRITING, GIVEN_IDS, SCHEDULING, SQL_EMIT, RELAY],
+  functions: [UNSENT, CHECKS, WRITING, GIVEN_IDS, SCHEDULING, SQL_EMIT, EXTERNAL, RELAY],
 };
