@@ -2,11 +2,13 @@ import { backoffDelay } from '../delivery/backoff.js';
 import type { Step } from '../delivery/job.js';
 import { takeFromQueue } from '../delivery/queue/lease.js';
 import { type StoredDelivery, sizeOf } from '../delivery/queue/stored.js';
+import { RateLimit } from '../delivery/rate-limit.js';
 import { type Delivery, type Lease, type Outcome, RELEASE, type Settlement, type Taken } from '../delivery/source.js';
 import { Worker } from '../delivery/worker.js';
 import type { EgressClient, Reply } from '../egress/client.js';
 import { retryAfterDelay } from '../egress/retry-after.js';
 import { isErased } from '../event/message.js';
+import { SECOND } from '../support/duration.js';
 import { describeError } from '../support/errors.js';
 import { isTracing, traceWebhook } from '../telemetry/tracing.js';
 import type { Capacity, Load } from './capacity.js';
@@ -39,6 +41,7 @@ export class Endpoint implements Load {
   #target: Target;
   /** Missing while the target is known to be out of date. */
   #writer: RequestWriter | undefined;
+  #rateLimit: RateLimit | undefined;
   #failuresInARow = 0;
   /** A failure after which nothing more is taken until it has been reported. */
   #alarm: Outcome | undefined;
@@ -93,6 +96,7 @@ export class Endpoint implements Load {
       if (target.revision !== this.revision) this.outdate();
       try {
         this.#writer = await requestWriterFor(registry, tokens, target);
+        this.#rateLimit = target.rate_limit === null ? undefined : new RateLimit(target.id, target.rate_limit, SECOND);
       } catch (error) {
         this.outdate();
         await park(registry, target, error);
@@ -107,12 +111,11 @@ export class Endpoint implements Load {
   #permitted(): number {
     const { registry, capacity } = this.#sending;
     if (this.#alarm && this.worker.busy) return 0;
+    // What waits in hand has yet to use the limit, so another take would count on the same room.
+    if (this.#rateLimit && this.worker.inHand > this.requests) return 0;
     const idle = registry.settings.concurrency - this.requests;
     const allowed = capacity.allowance(this);
-    // Under a rate limit nothing waits in hand, or the end of a stall would let it all out at once.
-    return allowed >= Math.max(1, idle) && this.#target.rate_limit === null
-      ? Number.POSITIVE_INFINITY
-      : Math.min(allowed, idle);
+    return allowed >= Math.max(1, idle) ? Number.POSITIVE_INFINITY : Math.min(allowed, idle);
   }
 
   async #take(room: number): Promise<Taken<Attempted>> {
@@ -188,6 +191,11 @@ export class Endpoint implements Load {
       return [RELEASE];
     }
     const request = await writer.request(delivery);
+    if (this.#rateLimit) {
+      const { room } = await this.#rateLimit.use(registry.db, 1);
+      if (room === 0) this.worker.releaseWaiting();
+      if (room === 0 || writer !== this.#writer || this.#alarm) return [RELEASE];
+    }
     const reply = await (isTracing() ? this.#postTraced(delivery, writer, request) : client.post(request));
     if (reply.failure === 'stopped') return [RELEASE];
     if (reply.failure === 'proxy') return this.#waitForProxy(reply);

@@ -1,7 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { commit, gate, issueOpened, OTHER_ORGANIZATION, opened } from '../../test/support/instance.js';
 import { endpoint } from '../../test/support/servers.js';
 import { eventIn, many, setUp } from '../../test/support/webhooks.js';
+import { EgressClient } from '../egress/client.js';
 
 const distinct = (events) => new Set(events.map(({ id }) => id)).size;
 
@@ -172,14 +173,24 @@ test('many hanging endpoints hold a bounded number of sockets, and leave room fo
   expect(hanging.sockets).toHaveLength(24);
 });
 
-test('the rate limit holds across processes, and runDue waits it out', async () => {
+test('a subscription’s rate limit holds over two processes in any window, and runDue waits it out', async () => {
   const { database, farm, another, subscribe } = await setUp();
-  const { requests } = await subscribe(undefined, { rateLimit: 40 });
-  await commit(farm, issueOpened, many(22));
-  const began = performance.now();
-  await Promise.all([farm.runDue(), another().runDue()]);
-  expect(performance.now() - began).toBeGreaterThanOrEqual(500);
-  expect([requests.length, await database.count('postrider.batches')]).toEqual([22, 0]);
+  const { requests } = await subscribe(undefined, { rateLimit: 100 });
+  const realPost = EgressClient.prototype.post;
+  const post = vi.spyOn(EgressClient.prototype, 'post');
+  const times = [];
+  post.mockImplementation(function (request) {
+    times.push(performance.now());
+    return realPost.call(this, request);
+  });
+  onTestFinished(() => post.mockRestore());
+  const processes = [farm, another()];
+  for (const count of [30, 220]) {
+    await commit(farm, issueOpened, many(count));
+    await Promise.all(processes.map((process) => process.runDue()));
+  }
+  expect(Math.min(...times.slice(100).map((time, n) => time - times[n]))).toBeGreaterThan(1000);
+  expect([requests.length, await database.count('postrider.batches')]).toEqual([250, 0]);
 });
 
 test('events that an endpoint rejects do not hide the good ones among them', async () => {

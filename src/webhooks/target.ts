@@ -41,7 +41,7 @@ interface TargetQuery {
 const RELIABILITY = sql`case when s.health -> 'failing' is not null then 0 when s.health -> 'acceptedAt' is null then 1 else 2 end`;
 
 /**
- * The subscriptions with work due within a second, or else the next that will have some.
+ * The subscriptions with work due within two seconds, which outlasts a rate limit's window, or else the next.
  * It reads the start of one index, in which idle, paused and pull queues do not appear.
  */
 export function nextTargets(
@@ -55,10 +55,10 @@ export function nextTargets(
       (select postrider.signing_generation(${identity.source}, postrider.now())) as generation,
       ${RELIABILITY} as reliability, s.parked,
       postrider.milliseconds_until(q.ready_at) as due_in,
-      s.rate_limit is not null and q.due_at <= postrider.now() and q.not_before <= postrider.now() + interval '1 second' as paced
+      s.rate_limit is not null and q.due_at <= postrider.now() and q.not_before <= postrider.now() + interval '2 seconds' as paced
     from ${waiting}, lateral (select * from postrider.webhook_subscriptions where queue_id = q.id offset 0) s
     where ${RELIABILITY} >= ${reliability} and s.organization <> all (${exceptOrganizations}) and q.ready_at <= (
-      select greatest(postrider.now() + interval '1 second', min(q.ready_at)) from ${waiting})
+      select greatest(postrider.now() + interval '2 seconds', min(q.ready_at)) from ${waiting})
     order by q.ready_at limit ${limit}`);
 }
 

@@ -10,6 +10,7 @@ declare
   s postrider.webhook_subscriptions;
   v_trials int;
   v_urgent int;
+  v_rate record;
   v_held_until timestamptz;
 begin
   perform postrider.lock_queue(p_queue);
@@ -20,6 +21,17 @@ begin
     -- The sender looks again, and finds out which.
     o_next_in := 0;
     return;
+  end if;
+
+  -- Each request uses the limit itself. This only keeps a backlog from being taken and put back.
+  if s.rate_limit is not null then
+    v_rate := postrider.use_rate(p_name => s.id::text, p_max => s.rate_limit, p_per => 1000, p_count => 0);
+    if v_rate.o_room = 0 then
+      perform postrider.hold_queue(p_queue, v_now + postrider.milliseconds(v_rate.o_wait));
+      o_next_in := 0;
+      return;
+    end if;
+    p_limit := least(p_limit, v_rate.o_room);
   end if;
 
   if s.urgent_through is not null then
@@ -44,29 +56,21 @@ begin
     perform postrider.put_first(p_queue, array[
       postrider.single_out(p_queue, case when v_trials % 2 = 0 then 1 else (v_trials / 2 * 0.618034) % 1 end)]);
   end if;
-  if s.rate_limit is not null then p_limit := least(p_limit, greatest(1, s.rate_limit / 20)); end if;
   select * into o_lease, o_bytes, o_next_in from postrider.take(p_queue, p_limit, p_duration);
-  if o_lease is null or (v_trials is null and s.rate_limit is null) then return; end if;
-
-  perform postrider.hold_queue(p_queue, v_now + postrider.milliseconds(case when v_trials is not null then p_timeout + p_duration
-    else (select sum(size) from postrider.leased_positions(p_queue, array[o_lease])) * 1000.0 / s.rate_limit end));
+  if o_lease is null or v_trials is null then return; end if;
+  perform postrider.hold_queue(p_queue, v_now + postrider.milliseconds(p_timeout + p_duration));
   o_next_in := 0;
 end $$;
 
 -- False if another process or the owner has changed the subscription since its health was read.
 create or replace function postrider.save_health(p_queue bigint, p_revision int, p_from jsonb, p_to jsonb,
   p_hold_until float8 default null) returns boolean language plpgsql as $$
-declare
-  v_rate_limit int;
 begin
   perform postrider.lock_queue(p_queue);
   update postrider.webhook_subscriptions set health = p_to, urgent_through = case when p_hold_until is null then urgent_through end
-  where queue_id = p_queue and revision = p_revision and health = p_from returning rate_limit into v_rate_limit;
+  where queue_id = p_queue and revision = p_revision and health = p_from;
   if not found then return false; end if;
-  if p_hold_until is not null then
-    perform postrider.hold_queue(p_queue,
-      greatest(to_timestamp(p_hold_until / 1000), postrider.now() + postrider.milliseconds(1000.0 / v_rate_limit)));
-  end if;
+  if p_hold_until is not null then perform postrider.hold_queue(p_queue, to_timestamp(p_hold_until / 1000)); end if;
   return true;
 end $$;
 

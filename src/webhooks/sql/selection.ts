@@ -72,6 +72,7 @@ begin
   if tg_op = 'UPDATE' and (new.types, new.filter) is not distinct from (old.types, old.filter) then return null; end if;
   update postrider.webhook_selections set until = v_now where subscription_id = old.id and until is null returning * into v_before;
   if tg_op = 'DELETE' then
+    delete from postrider.rate_limits where name = old.id::text;
     update postrider.webhook_failures set undelivered = true where subscription_id = old.id and not undelivered;
     return null;
   end if;
