@@ -7,6 +7,7 @@ import { type Duration, toMilliseconds } from '../support/duration.js';
 import { invalid, PostriderError, show } from '../support/errors.js';
 import { FairPool } from '../support/fair-pool.js';
 import { ReadWriteLock } from '../support/read-write-lock.js';
+import { carrierExpiry } from './carriers.js';
 import { Consumer } from './consumer.js';
 import { DeadLetterTopic } from './dead-letter-topic.js';
 import { type DeadLetters, deadLetterProbe, deadLettersOf } from './dead-letters.js';
@@ -72,7 +73,7 @@ export class Consumers implements Feature {
       deadLetterProbe(runtime),
       consumersProbe(runtime, () => [...this.#byName.keys()]),
     );
-    for (const chore of consumerExpiry(runtime)) runtime.chores.add(chore);
+    for (const chore of [...consumerExpiry(runtime), carrierExpiry(runtime)]) runtime.chores.add(chore);
     if (runtime.db.embedded) runtime.chores.add(embeddedVacuum(runtime.db));
   }
 

@@ -4,6 +4,7 @@ import { tables } from './migrations/001-tables.js';
 import { oneQueue } from './migrations/002-one-queue.js';
 import { accounting } from './migrations/003-accounting.js';
 import { erasure } from './migrations/004-erasure.js';
+import { carriers } from './migrations/005-carriers.js';
 import { DEAD_LETTERS } from './sql/dead-letters.js';
 import { ERASURE } from './sql/erasure.js';
 import { INBOX } from './sql/inbox.js';
@@ -12,6 +13,6 @@ import { TYPES } from './sql/types.js';
 
 export const consumerSchema: SchemaPart = {
   name: 'consumer',
-  migrations: [tables, oneQueue, accounting, erasure],
+  migrations: [tables, oneQueue, accounting, erasure, carriers],
   functions: [REBUILDS, CLAIM, INBOX, DEAD_LETTERS, TYPES, ERASURE],
 };

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { deploys, LAYOUTS, onStandIn } from '../../test/support/deploys.js';
 import { commit, notes } from '../../test/support/instance.js';
 import { defineEvent, NonRetryable } from '../index.js';
@@ -18,9 +18,10 @@ async function twoVersions(layout, keys = []) {
     handled,
     bad,
     emit: (count) => commit(shop, v2, notes(count)).then(() => shop.flush()),
-    async deploy(events) {
+    async deploy(events, options = {}, before = () => {}) {
       const service = world.billing();
-      service.consume({ name: 'log', from: 'shop', events, transaction: false }, ({ type, data }) => {
+      service.consume({ name: 'log', from: 'shop', events, transaction: false, ...options }, async ({ type, data }) => {
+        await before();
         if (bad.has(data.n)) throw new NonRetryable('no price');
         handled.push(`${data.n} ${type.slice(-2)}`);
       });
@@ -51,6 +52,42 @@ describe.each([...LAYOUTS, onStandIn])('on %s', (layout) => {
     expect(world.handled.toSorted()).toEqual([`0 ${version}`, `1 ${version}`]);
   });
 
+  test.each([
+    ['v1', []],
+    ['v2', []],
+    ['v1', ['a', 'a']],
+    ['v1', [undefined, 'b']],
+  ])(
+    'a failing emit has the attempts and the dead letter of one event (reading %s, keys %j)',
+    async (version, keys) => {
+      const world = await twoVersions(layout, keys);
+      const failing = vi.fn().mockRejectedValue(new Error('down'));
+      const service = await world.deploy([world[version]], { maxAttempts: 2, onDeadLetter: 'release' }, failing);
+      await world.emit(1);
+      for (const time of ['1s', '3s', '1m', '6m', '6m']) await world.advance(time).then(() => service.runDue());
+      expect(failing).toHaveBeenCalledTimes(2);
+      expect(await service.consumers.list()).toMatchObject([{ deadLetters: 1 }]);
+      expect(await world.own.count('postrider.batches')).toBe(0);
+
+      const other = version === 'v1' ? 'v2' : 'v1';
+      const next = await world.deploy([world[other]]);
+      await next.deadLetters.redeliver({});
+      await next.runDue();
+      expect(world.handled).toEqual([`0 ${other}`]);
+    },
+  );
+
+  test.each(['v1', 'v2'])('an emit that awaits a retry in v1 has one effect in %s', async (version) => {
+    const world = await twoVersions(layout);
+    const old = await world.deploy([world.v1], {}, () => Promise.reject(new Error('down')));
+    await world.emit(1);
+    await old.runDue();
+    const next = await world.deploy([world[version]], {}, () => world.own.query('select pg_sleep(0.05)'));
+    await world.advance('6m').then(() => next.runDue());
+    expect(world.handled).toEqual([`0 ${version}`]);
+    expect((await next.audit()).consumers).toMatchObject([{ owed: 1, handled: 1 }]);
+  });
+
   test('a new version with another key neither reorders nor strands a reader of the old one', async () => {
     const { own, deploy, emit, advance, v1, handled, bad } = await twoVersions(layout, ['a', 'b']);
     const service = await deploy([v1]);
@@ -79,6 +116,7 @@ test('a letter that died under the keys of two versions leaves neither held', as
   bad.clear();
   expect(await next.deadLetters.redeliver({})).toEqual({ count: 1 });
   await next.runDue();
+  await advance('5s').then(() => next.runDue());
   expect([handled, await own.count('postrider.batches')]).toEqual([['0 v2'], 0]);
 });
 

@@ -1,5 +1,4 @@
 import sql from 'sql-template-tag';
-import { call } from '../db/call.js';
 import { unpack } from '../delivery/queue/packing.js';
 import { idsOf, type StoredDelivery, storeDeliveries } from '../delivery/queue/stored.js';
 import { ACK, type Delivery, type Outcome } from '../delivery/source.js';
@@ -7,6 +6,7 @@ import { versionOf } from '../event/fields.js';
 import { isErased, type Message, NO_TYPE } from '../event/message.js';
 import { readVersions } from '../event/versions.js';
 import { MINUTE, SECOND } from '../support/duration.js';
+import { electCarriers, isQueuedUnder, type Proposal } from './carriers.js';
 import { inboxKey } from './inbox.js';
 import type { Invocation } from './invocation.js';
 import type { Readable } from './readable.js';
@@ -20,8 +20,23 @@ const WAIT = { briefly: { kind: 'release', delay: 2 * SECOND }, long: { kind: 'r
 /** The message to read in a delivery's place, or what becomes of the delivery. */
 export type Choice = Message | Outcome;
 
+/** What this database knows of a delivery's emit. */
+interface Linked {
+  readonly delivery: Delivery;
+  readonly key: string;
+  /** The newest of its versions that this process reads. */
+  readonly wanted: string | undefined;
+  readonly done: boolean;
+  /** The newest such version that is stored here, if that is better than the delivery's own. */
+  readonly standIn: Message | undefined;
+  /** The ordering key of each version that is stored here. */
+  readonly keys: Readonly<Record<string, string | null>>;
+  readonly letter: 'holding' | 'open' | 'closed' | null;
+  readonly age: number;
+}
+
 /**
- * Deals with the deliveries whose type this version of the service does not read, or of which it reads a newer version.
+ * Deals with the deliveries whose type this version of the service does not read, or whose emit has other versions.
  * Another version of the same emit stands in if this database has one. Otherwise an unread delivery waits for a reader,
  * unless it is not owed or has been handled.
  */
@@ -30,16 +45,25 @@ export async function chooseForUnread(
   deliveries: readonly Delivery[],
 ): Promise<Map<Delivery, Choice> | undefined> {
   const { events } = invocation.settings;
-  const others = deliveries.filter(({ message }) => {
-    const isRead = message.versions
-      ? readTypes(events, message).at(-1) === message.type
-      : events.definitionOf(message.type);
-    return !isRead && message.type !== NO_TYPE && !isErased(message);
-  });
+  const { transport } = invocation.runtime;
+  let others = deliveries.filter(
+    ({ message }) =>
+      (message.versions || !events.definitionOf(message.type)) && message.type !== NO_TYPE && !isErased(message),
+  );
   if (others.length === 0) return undefined;
+  // A topic in this database gives a consumer one version of each emit.
+  const allCome = (await transport.stores()).length > 0;
+  if (!allCome) others = others.filter(({ message }) => readTypes(events, message).at(-1) !== message.type);
   const choices = new Map<Delivery, Choice>();
-  const linked = others.filter(({ message }) => linkedTypes(message).length > 1);
-  if (linked.length > 0) await chooseVersions(invocation, linked, choices);
+  const linked = await lookUp(
+    invocation,
+    others.filter(({ message }) => linkedTypes(message).length > 1),
+  );
+  for (const { delivery, wanted, done, standIn } of linked) {
+    if (done && wanted !== delivery.message.type) choices.set(delivery, ACK);
+    else if (standIn) choices.set(delivery, standIn);
+  }
+  if (allCome) await keepCarriers(invocation, linked, choices);
   for (const delivery of others) if (isOwedInOtherVersion(delivery, invocation.feed.state)) choices.set(delivery, ACK);
   const rest = others.filter((delivery) => !choices.has(delivery) && !events.definitionOf(delivery.message.type));
   if (rest.length > 0) await waitIfOwed(invocation, rest, choices);
@@ -56,56 +80,58 @@ function readTypes(events: Readable, message: Message): string[] {
   return linkedTypes(message).filter((type) => events.definitionOf(type));
 }
 
-async function chooseVersions(
-  invocation: Invocation,
+async function lookUp(
+  { runtime: { db }, settings, inbox }: Invocation,
   deliveries: readonly Delivery[],
-  choices: Map<Delivery, Choice>,
-): Promise<void> {
-  const {
-    runtime: { db },
-    settings,
-    inbox,
-    feed,
-  } = invocation;
-  const messages = deliveries.map(({ message }) => message);
-  const readable = messages.map((message) => readTypes(settings.events, message));
-  const keys = messages.map((message) => inboxKey(settings.source, message));
-  const rows = await db.query<{ done: boolean; packed: string | null; isSpare: boolean | null }>(sql`
-    select done, other.*
-    from unnest(${keys}::uuid[], ${messages.map(({ source }) => source)}::text[], ${messages.map(({ versions }) => versions)}::text[])
-      with ordinality d(key, source, versions, n),
+): Promise<Linked[]> {
+  if (deliveries.length === 0) return [];
+  const asked = deliveries.map(({ message, publishedAt: at }, n) => {
+    const { source, versions, type } = message;
+    const read = readTypes(settings.events, message);
+    const better = read.slice(read.indexOf(type) + 1);
+    return { n, key: inboxKey(settings.source, message), source, versions, better, wanted: read.at(-1), at };
+  });
+  const rows = await db.query<Pick<Linked, 'done' | 'keys' | 'letter' | 'age'> & { packed: string | null }>(sql`
+    select done, postrider.epoch_milliseconds(postrider.now()) - d.at as age,
+      (select postrider.packed(m) from postrider.linked_messages(d.source, d.versions) m
+        where not done and m.type = any (d.better) order by array_position(d.better, m.type::text) desc limit 1) as packed,
+      (select coalesce(json_object_agg(m.type, m.key), '{}') from postrider.linked_messages(d.source, d.versions) m) as keys,
+      (select case when message_id is null then 'closed' when postrider.holds_key(l) then 'holding' else 'open' end
+        from postrider.dead_letters l where consumer_id = ${inbox.consumerId} and l.key = d.key) as letter
+    from json_to_recordset(${JSON.stringify(asked)}) d(n int, key uuid, source text, versions text, better text[], at float8),
       lateral (select exists (
         select from postrider.inbox i
         where consumer_id = ${inbox.consumerId} and i.key = d.key and not postrider.is_replayed(i, postrider.now())) as done) seen
-      left join lateral (
-        select postrider.packed(m) as packed, exists (select from postrider.spare_versions where message_id = m.id) as "isSpare"
-        from postrider.linked_messages(d.source, d.versions) m
-        where not done and m.type = any (${readable.flat()}) order by m.id desc limit 1) other on true
     order by n`);
+  return rows.map(({ packed, ...facts }, n) => {
+    const { key, wanted } = asked[n] as (typeof asked)[number];
+    return { ...facts, delivery: deliveries[n] as Delivery, key, wanted, standIn: packed ? unpack(packed) : undefined };
+  });
+}
+
+/** A version that does not carry its emit is stored, in case another deploy needs it as a stand-in, and acknowledged. */
+async function keepCarriers(
+  invocation: Invocation,
+  linked: readonly Linked[],
+  choices: Map<Delivery, Choice>,
+): Promise<void> {
+  const { db } = invocation.runtime;
+  const open = linked.filter(({ done, wanted }) => !done && wanted);
+  const proposals: Proposal[] = [];
+  for (const emit of open) {
+    proposals.push({ key: emit.key, type: await proposeFor(invocation, emit), publishedAt: emit.delivery.publishedAt });
+  }
+  const carriers = await electCarriers(invocation, proposals);
   const spare: Delivery[] = [];
-  for (const [index, { done, packed, isSpare }] of rows.entries()) {
-    const delivery = deliveries[index] as Delivery;
-    const newestRead = readable[index]?.at(-1);
-    const readsNewer = newestRead && versionOf(newestRead).major > versionOf(delivery.message.type).major;
-    // A broker brings every version, so one that merely is in this database would run twice.
-    const fromBroker = (delivery as StoredDelivery).storedIn !== db;
-    const { upgradedAt } = feed.state;
-    if (done) {
-      choices.set(delivery, ACK);
-    } else if (
-      readsNewer &&
-      (fromBroker || !packed) &&
-      (upgradedAt === null || timeOfDelivery(delivery) > upgradedAt)
-    ) {
-      // The one that we read is still on its way, and behind this one if they have a key. 0.1.0 may have dropped it.
-      spare.push(delivery);
-      choices.set(delivery, ACK);
-    } else if (packed && (!fromBroker || readsNewer || isSpare)) {
-      const standIn = unpack(packed);
-      choices.set(delivery, (!readsNewer && (await waitBehindOwnKey(invocation, delivery, standIn))) || standIn);
-    } else if (newestRead && !settings.events.definitionOf(delivery.message.type)) {
-      if ((await inbox.handledAmong([keys[index] as string])).size > 0) choices.set(delivery, ACK);
-    }
+  for (const { delivery, key, keys, letter, age } of open) {
+    const { type, orderingKey } = delivery.message;
+    const carrier = carriers.get(key) as string;
+    if (carrier === type) continue;
+    // A newer version with a key of its own keeps its place there, for the deploy that will read it.
+    const isNewer = versionOf(type).major > versionOf(carrier).major;
+    const keepsPlace = isNewer && orderingKey && keys[carrier] !== orderingKey && letter !== 'open';
+    choices.set(delivery, keepsPlace ? WAIT[age > MINUTE ? 'long' : 'briefly'] : ACK);
+    if (!keepsPlace) spare.push(delivery);
   }
   if (spare.length === 0) return;
   await db.query(sql`
@@ -113,17 +139,20 @@ async function chooseVersions(
     on conflict do nothing`);
 }
 
-/** An older version that is in the queue under another key must not be handled from here, ahead of its turn. */
-async function waitBehindOwnKey(
-  { runtime: { db }, feed }: Invocation,
-  { message, publishedAt }: Delivery,
-  { orderingKey: key, source, versions }: Message,
-): Promise<Outcome | undefined> {
-  if (key === undefined || key === message.orderingKey) return undefined;
-  const ids = sql`array(select id from postrider.linked_messages(${source}, ${versions}) where key = ${key})`;
-  const [queued] = await db.query<{ now: Date }>(sql`
-    select postrider.now() from ${call('find_queued', { queue: await feed.queue.id(), ids, key })}`);
-  return queued && (queued.now.getTime() - publishedAt > MINUTE ? WAIT.long : WAIT.briefly);
+/** The version that this process reads, as its key gives the order, unless that may never come. */
+async function proposeFor(invocation: Invocation, { delivery, wanted, standIn, letter }: Linked): Promise<string> {
+  const { message } = delivery;
+  if (!wanted || wanted === message.type) return message.type;
+  const stored = standIn?.type === wanted ? standIn : undefined;
+  const { upgradedAt } = invocation.feed.state;
+  // One that waited in the queue may have come alone, from an earlier transport. 0.1.0 dropped what it did not read.
+  const isComing =
+    (!stored || (delivery as StoredDelivery).storedIn !== invocation.runtime.db) &&
+    letter === null &&
+    (upgradedAt === null || timeOfDelivery(delivery) > upgradedAt);
+  if (isComing) return wanted;
+  const hasOwnKey = stored?.orderingKey !== undefined && stored.orderingKey !== message.orderingKey;
+  return hasOwnKey && (await isQueuedUnder(invocation, stored)) ? wanted : message.type;
 }
 
 /** What is passed over is noted, and is caught up if its type returns. */
