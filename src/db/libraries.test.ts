@@ -51,6 +51,30 @@ describeWithPostgres('database libraries', () => {
       expect(await charges()).toEqual([1]);
     });
 
+    test.each([true, false])('cancel takes effect with its transaction (adapter: %s)', async (adapted) => {
+      const { database, farm, begin, nest, root, rootName } = await setUp(name, { adapted });
+      const transact = adapted ? (work) => farm.transaction(work) : begin;
+      const received = collect(farm, [noteAdded]);
+      const keys = ['committed', 'rolled back', 'savepoint undone', "it's ? $1"];
+      for (const id of keys)
+        await transact((tx) => farm.emit(tx, noteAdded, { id, data: {}, delay: '1h', scheduleKey: id }));
+      const undone = (key) => async (tx) => {
+        expect(await farm.cancel(tx, key)).toEqual({ cancelled: true });
+        throw new Error('undo');
+      };
+      await transact(async (tx) => {
+        expect(await farm.cancel(tx, 'committed')).toEqual({ cancelled: true });
+        expect(await farm.cancel(tx, 'committed')).toEqual({ cancelled: false });
+        await expect(nest(tx, undone('savepoint undone'))).rejects.toThrow('undo');
+        expect(await farm.cancel(tx, keys[3])).toEqual({ cancelled: true });
+      });
+      await expect(transact(undone('rolled back'))).rejects.toThrow('undo');
+      await expect(farm.cancel(root, 'rolled back')).rejects.toThrow(`tx must be a transaction, but is ${rootName}`);
+      await database.advance('2h');
+      await farm.runDue();
+      expect(received.map(({ id }) => id)).toEqual(['rolled back', 'savepoint undone']);
+    });
+
     test("a handler's failed statement is recorded with the reason that Postgres gave", async () => {
       const { farm, run } = await setUp(name);
       farm.consume({ ...CONSUMER, maxAttempts: 1 }, (_, { tx }) => run(tx, 'insert into absent values (1)'));
