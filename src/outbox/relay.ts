@@ -2,7 +2,6 @@ import sql from 'sql-template-tag';
 import { call } from '../db/call.js';
 import type { Job, Progress, Step } from '../delivery/job.js';
 import type { Runtime } from '../runtime.js';
-import { MINUTE, SECOND } from '../support/duration.js';
 import type { Outlet } from '../transport/outlet.js';
 import { ScanFloor } from './scan-floor.js';
 
@@ -16,29 +15,25 @@ interface Round {
 // Resting 2 ms an event dies away below 500 events a second, and grows to the cap above it.
 const REST_PER_EVENT = 2;
 const MAX_REST = 50;
-/** The poll finds what this process did not commit. It slows down once nothing has come for a while. */
-const POLL = { active: SECOND, quiet: 2 * SECOND, quietAfter: MINUTE };
+/** The poll finds what this process did not commit. It leaves a tenth of the second that a scheduled event may be late. */
+const POLL_INTERVAL = 900;
 
 /** Moves committed events out of the outbox, a batch to a statement, so that a kill leaves each in one place. */
 export class Relay implements Job {
   readonly name = 'relay';
+  readonly pollInterval = POLL_INTERVAL;
   /** Hears at each step how many milliseconds are left until the next scheduled event, if there is one. */
   onScheduled: ((dueIn: number) => void) | undefined;
   readonly #runtime: Runtime;
   readonly #system: Outlet;
   readonly #external: Outlet;
   readonly #floor: ScanFloor;
-  #quietFrom = 0;
 
   constructor(runtime: Runtime, system: Outlet, external: Outlet) {
     this.#runtime = runtime;
     this.#system = system;
     this.#external = external;
     this.#floor = new ScanFloor(runtime.db);
-  }
-
-  get pollInterval(): number {
-    return performance.now() < this.#quietFrom ? POLL.active : POLL.quiet;
   }
 
   async step(): Promise<Step> {
@@ -52,7 +47,6 @@ export class Relay implements Job {
     });
     if (dueIn !== null) this.onScheduled?.(dueIn);
     if (count === 0) return { worked: false };
-    this.#quietFrom = performance.now() + POLL.quietAfter;
     this.#runtime.meters.relayed += count;
     this.#runtime.logger.debug({ events: count }, 'relayed');
     for (const outlet of [this.#system, this.#external]) if (outlet.mayHoldMessages) outlet.loop.wake();

@@ -4,6 +4,7 @@ import { hostedFarm } from '../../test/support/http.js';
 import { collect, commit, cowWeighed, instance, noteAdded, notes } from '../../test/support/instance.js';
 import { describeWithPostgres } from '../../test/support/needs.js';
 import { published } from '../../test/support/published.js';
+import { stoppedTimers } from '../../test/support/stopped-timers.js';
 import { createTestPostrider } from '../entries/testing.js';
 import { createIdentity } from '../event/identity.js';
 import { defineEvent, postgresTransport } from '../index.js';
@@ -171,6 +172,20 @@ describeWithPostgres('beside other transactions', () => {
     await expect.poll(() => numbers(received)).toEqual([1, 2]);
     await database.advance('1h');
     await expect.poll(() => numbers(received)).toEqual([1, 2, 3]);
+  });
+
+  test('an idle instance finds a short delay from SQL within a second, at under two statements a second', async () => {
+    const { database, farm, received } = await setUp();
+    const client = await database.connect();
+    const { statementsOf, during } = stoppedTimers();
+    await statementsOf(() => farm.start());
+    await during(4000, 2000);
+    expect(await during(20_000, 900)).toBeLessThan(2 * 20);
+    for (const n of [1, 2, 3]) {
+      await client.query(`select postrider.emit('${noteAdded.type}', '{"n":${n}}', delay => '1 microsecond')`);
+      await during(950, 950);
+      expect(received).toHaveLength(n);
+    }
   });
 
   test('a cancel that is still open holds only its own event, and health says so if that lasts', async () => {
