@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
+import { exactJson } from '../event/json-text.js';
 import { PostriderError } from '../support/errors.js';
 import { MARK } from './format.js';
-import { exactJson } from './json-text.js';
 import type { Terminal } from './terminal.js';
 
 export const EXIT = {

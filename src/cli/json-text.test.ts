@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { rawJson } from '../event/json.js';
-import { checkJsonText, exactJson } from './json-text.js';
+import { exactJson } from '../event/json-text.js';
+import { checkJsonText } from './json-text.js';
 
 test.each([
   ['{\n  "a": 1,\n}', 'line 3, column 1: remove the comma before it'],

@@ -1,5 +1,3 @@
-import { randomUUID } from 'node:crypto';
-import { rawTextOf } from '../event/json.js';
 import { invalid } from '../support/errors.js';
 
 /** What editors and chat programs put into JSON, for which a position alone explains little. */
@@ -44,26 +42,4 @@ function failureOf(text: string): string | undefined {
   } catch (error) {
     return (error as Error).message;
   }
-}
-
-/** Each `rawJson` in it stays as it was written, since `JSON.parse` rounds large numbers. */
-export function exactJson(value: unknown, indent: number): string {
-  const slot = randomUUID();
-  const texts: string[] = [];
-  const withSlots = JSON.stringify(
-    value,
-    (_key, item) => {
-      const raw = rawTextOf(item);
-      // Valid JSON has these characters only between its tokens.
-      return raw !== undefined && texts.push(raw.replace(/[\r\n\t]+/g, ' ')) ? slot : item;
-    },
-    indent,
-  );
-  let next = 0;
-  return withSlots
-    .replaceAll(`"${slot}"`, () => texts[next++] as string)
-    .replace(
-      /[^\P{Cc}\n]|\p{Bidi_Control}/gu,
-      (steering) => `\\u${steering.charCodeAt(0).toString(16).padStart(4, '0')}`,
-    );
 }

@@ -3,6 +3,7 @@ import { call } from '../db/call.js';
 import { unpack } from '../delivery/queue/packing.js';
 import { type CloudEvent, envelopeIn } from '../event/envelope.js';
 import { checkEventType } from '../event/fields.js';
+import { rawJson } from '../event/json.js';
 import type { Loss } from '../probe.js';
 import { DEAD_LETTERS, type Probe, type Runtime } from '../runtime.js';
 import { checkInteger, checkKeys, checkPattern } from '../support/checks.js';
@@ -205,7 +206,16 @@ async function matching(runtime: Runtime, { consumer, type, since, until }: Dead
 
 function toDeadLetter({ packed, ...row }: Row): DeadLetter {
   const { id: eventId, type, source, subject, organization, body } = unpack(packed as string);
-  return { ...row, eventId, type, source, subject, organization, event: envelopeIn(body) };
+  const event = envelopeIn(body);
+  if (event) TEXTS.set(event, body);
+  return { ...row, eventId, type, source, subject, organization, event };
+}
+
+const TEXTS = new WeakMap<CloudEvent, string>();
+
+/** For writing as JSON. Its event is the text that was published, as parsing has rounded large numbers. */
+export function withExactEvent(letter: DeadLetter): object {
+  return { ...letter, event: letter.event && rawJson(TEXTS.get(letter.event) as string) };
 }
 
 function checkId(field: string, id: unknown): string {

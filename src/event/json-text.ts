@@ -1,5 +1,6 @@
+import { randomUUID } from 'node:crypto';
 import { invalid } from '../support/errors.js';
-import { MAX_DEPTH } from './json.js';
+import { MAX_DEPTH, rawTextOf } from './json.js';
 
 /** Data that is only a little too deep is left to the check that can name the field. */
 const FAR_TOO_DEEP = 2 * MAX_DEPTH;
@@ -41,4 +42,26 @@ function endOfString(text: string, opening: number): number {
   let index = opening + 1;
   while (index < text.length && text[index] !== '"') index += text[index] === '\\' ? 2 : 1;
   return index;
+}
+
+/** Each `rawJson` in it stays as it was written, since `JSON.parse` rounds large numbers. */
+export function exactJson(value: unknown, indent: number): string {
+  const slot = randomUUID();
+  const texts: string[] = [];
+  const withSlots = JSON.stringify(
+    value,
+    (_key, item) => {
+      const raw = rawTextOf(item);
+      // Valid JSON has these characters only between its tokens.
+      return raw !== undefined && texts.push(raw.replace(/[\r\n\t]+/g, ' ')) ? slot : item;
+    },
+    indent,
+  );
+  let next = 0;
+  return withSlots
+    .replaceAll(`"${slot}"`, () => texts[next++] as string)
+    .replace(
+      /[^\P{Cc}\n]|\p{Bidi_Control}/gu,
+      (steering) => `\\u${steering.charCodeAt(0).toString(16).padStart(4, '0')}`,
+    );
 }

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { hostedFarm, READ_KEY } from '../../test/support/http.js';
 import { commit, issueOpened, noteAdded, notes, ORGANIZATION, opened } from '../../test/support/instance.js';
 import { endpoint } from '../../test/support/servers.js';
+import { rawJson } from '../index.js';
 
 async function withDeadLetters(count) {
   const context = await hostedFarm();
@@ -26,6 +27,17 @@ test('events are searched, followed and traced, whatever their id holds', async 
   expect((await call('GET', `/v1/events/${encodeURIComponent(id)}`)).body.publication.state).toBe('published');
   expect((await call('GET', '/v1/events/none')).status).toBe(404);
   expect((await call('GET', '/v1/events', { token: READ_KEY })).status).toBe(403);
+});
+
+test("a dead letter's event keeps its numbers and its key order", async () => {
+  const { farm, call } = await withDeadLetters(0);
+  const data = '{"z":9007199254740993,"10":1.0,"text":"$& é"}';
+  await commit(farm, noteAdded, { data: rawJson(data) });
+  await farm.runDue();
+  const list = await call('GET', '/v1/dead-letters');
+  const one = await call('GET', `/v1/dead-letters/${list.body.items[0].id}`);
+  for (const { text } of [list, one]) expect(text).toContain(`"event":${one.body.body}`);
+  expect(one.body.body).toContain(data);
 });
 
 test('dead letters are listed, discarded and redelivered, and never all by accident', async () => {

@@ -1,5 +1,8 @@
 import { z } from '@hono/zod-openapi';
 import type { DeadLetterFilter } from '../consumer/dead-letters.js';
+import { withExactEvent } from '../consumer/dead-letters.js';
+import { rawJson } from '../event/json.js';
+import { exactJson } from '../event/json-text.js';
 import type { EventQuery } from '../inspect/search.js';
 import { checkChoice, checkKeys } from '../support/checks.js';
 import { codeOf, describeError, invalid, show } from '../support/errors.js';
@@ -55,7 +58,7 @@ const ROUTES: readonly OperatorRoute[] = [
     response: pageOf(schemas.DEAD_LETTER),
     async call({ deadLetters }, { c }) {
       const { items, nextCursor = null } = await deadLetters.list(queryOf(c));
-      return { items, nextCursor };
+      return rawJson(exactJson({ items: items.map(withExactEvent), nextCursor }, 0));
     },
   },
   {
@@ -83,7 +86,7 @@ const ROUTES: readonly OperatorRoute[] = [
     operationId: 'getDeadLetter',
     summary: 'Read a dead letter, with its failures',
     response: schemas.DEAD_LETTER_DETAILS,
-    call: ({ deadLetters }, { id }) => deadLetters.get(id),
+    call: async ({ deadLetters }, { id }) => rawJson(exactJson(withExactEvent(await deadLetters.get(id)), 0)),
   },
   {
     method: 'delete',

@@ -1,5 +1,6 @@
 import { type OpenAPIHono, z } from '@hono/zod-openapi';
 import type { Context } from 'hono';
+import { rawTextOf } from '../event/json.js';
 import { invalid, show } from '../support/errors.js';
 import { type Access, callerOf, guard } from './auth.js';
 import { readText } from './body.js';
@@ -17,7 +18,7 @@ export interface Route extends RouteDescription {
   readonly maxBodyBytes?: number;
 }
 
-/** Returns what is sent as JSON, or nothing for 204. `body` is the request's body as text. */
+/** Returns what is sent as JSON, which may be `rawJson`, or nothing for 204. `body` is the request's body as text. */
 type RouteHandler = (c: Context, body: string) => Promise<unknown>;
 
 export type AddRoute = (route: Route, handler: RouteHandler) => void;
@@ -36,7 +37,7 @@ export function routesOf(app: OpenAPIHono, { runtime, webhooks }: Services, sett
     app.on(method, route.path.replace(/\{(\w+)\}/g, ':$1'), guard(runtime, settings, route.access), async (c) => {
       checkQuery(c, route.query);
       const body = writes ? await readText(c.req.raw, route.maxBodyBytes) : '';
-      const work = async (): Promise<Answer> => ({ status, body: JSON.stringify(await handler(c, body)) ?? '' });
+      const work = async (): Promise<Answer> => ({ status, body: textOf(await handler(c, body)) });
       const key = writes ? c.req.header('idempotency-key') : undefined;
       if (key === undefined) return respond(await work());
       // In binary mode, headers are part of an event. A retry may renew its time and its trace.
@@ -53,6 +54,10 @@ function checkQuery(c: Context, query: Route['query']): void {
   const unknown = query && Object.keys(c.req.query()).find((name) => !known.includes(name));
   if (unknown)
     throw invalid('The query', `has an unknown key ${show(unknown)}; the known ones are ${known.join(', ')}`);
+}
+
+function textOf(result: unknown): string {
+  return rawTextOf(result) ?? JSON.stringify(result) ?? '';
 }
 
 function respond({ status, body, replayed }: Answer): Response {
