@@ -21,8 +21,10 @@ export interface ConsumerStatus {
   readonly state: ConsumerState;
   /** Set while it needs an operator, and says what to do. */
   readonly problem: string | undefined;
-  /** Events that wait, redeliveries included. Of a long backlog, it may count some of types that the consumer does not take. */
+  /** Events that wait, redeliveries included. */
   readonly backlog: number;
+  /** So much is unread that the rest was counted whatever its type. `backlog` and `lag` are then upper bounds. */
+  readonly backlogAtMost: boolean;
   /** Set if a broker's share of the backlog could not be learned, and says why. `backlog` and `lag` are then lower bounds. */
   readonly backlogUnknown: string | undefined;
   /** Milliseconds that the oldest of them has waited. */
@@ -65,6 +67,7 @@ export async function listConsumers(runtime: Runtime): Promise<ConsumerStatus[]>
       state,
       problem,
       backlog: all.reduce((sum, { backlog }) => sum + (backlog?.messages ?? 0), 0),
+      backlogAtMost: all.some(({ backlog }) => backlog?.atMost),
       backlogUnknown: all
         .map(({ backlog }) => (backlog ? backlog.unknown : 'it has no subscription here'))
         .find(Boolean),

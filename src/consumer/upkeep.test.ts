@@ -93,3 +93,21 @@ test('on PGlite, the tables are vacuumed', async () => {
   await farm.runDue();
   expect(await vacuumed()).toBe(1);
 });
+
+test('a backlog leaves out other types, and says so once it is too long for that', async () => {
+  const database = await testDatabase();
+  const farm = instance(database);
+  const billing = instance(database, { system: 'billing' });
+  collect(billing, [noteAdded]);
+  collect(billing, '*', { name: 'everything' });
+  await billing.runDue();
+  await farm.migrate();
+  async function backlogsAfter(rows) {
+    await database.query(`
+      select postrider.publish('moonitoring.com', 'farm.events.v1', array[n], 0, false,
+        array[case n % 2 when 0 then '${noteAdded.type}' else 'other.happened.v1' end]) from generate_series(1::bigint, ${rows}) n`);
+    return (await billing.consumers.list()).map(({ backlog, backlogAtMost }) => [backlog, backlogAtMost]);
+  }
+  expect((await backlogsAfter(5000)).flat()).toEqual([2500, false, 5000, false]);
+  expect((await backlogsAfter(100)).flat()).toEqual([2600, true, 5100, false]);
+});

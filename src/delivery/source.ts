@@ -63,6 +63,8 @@ export interface Backlog {
   readonly messages: number;
   /** Milliseconds since the oldest was published; 0 with none. */
   readonly oldestAge: number;
+  /** A long log was not read to its end, so both figures may include types that the reader does not take. */
+  readonly atMost?: boolean | undefined;
   /** Says why a broker's share could not be learned. The figures are then only lower bounds. */
   readonly unknown?: string | undefined;
   /** Set while the broker's side of the subscription needs an operator, and says what to do. */
@@ -73,6 +75,7 @@ export function addBacklogs(one: Backlog, other: Backlog): Backlog {
   return {
     messages: one.messages + other.messages,
     oldestAge: Math.max(one.oldestAge, other.oldestAge),
+    atMost: one.atMost || other.atMost,
     unknown: one.unknown ?? other.unknown,
     problem: one.problem ?? other.problem,
   };

@@ -95,6 +95,9 @@ export const CONSUMER = z
     state: z.string().describe('ok, stalled, gap, rebuilding or unpublished.'),
     problem: z.string().optional().describe('Present while it needs an operator.'),
     backlog: z.int(),
+    backlogAtMost: z
+      .boolean()
+      .describe('The backlog is so long that it may count types which the consumer does not take.'),
     backlogUnknown: z.string().optional().describe("Present if a broker's share could not be learned."),
     lag: LAG,
     deadLetters: z.int(),

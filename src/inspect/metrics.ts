@@ -107,6 +107,7 @@ function ofSystem({ outbox, consumers, readers, webhooks }: Status): Metric[] {
     ['consumer_backlog', 'Events that wait for the consumer.', each(({ backlog }) => backlog)],
     ['consumer_lag_seconds', 'How long the oldest of them has waited.', each(({ lag }) => lag / SECOND)],
     ['consumer_backlog_unknown', 'Whether those two are only lower bounds.', each((c) => (c.backlogUnknown ? 1 : 0))],
+    ['consumer_backlog_at_most', 'Whether they are only upper bounds.', each((c) => (c.backlogAtMost ? 1 : 0))],
     [
       'consumer_unreadable',
       'Waiting events that no running version reads.',

@@ -17,8 +17,8 @@ export function describeConsumers(consumers: readonly Shown[]): string {
   );
 }
 
-export function backlogOf({ backlog, backlogUnknown }: Shown): string | number {
-  if (!backlogUnknown) return backlog;
+export function backlogOf({ backlog, backlogAtMost, backlogUnknown }: Shown): string | number {
+  if (!backlogUnknown) return backlogAtMost ? `at most ${backlog}` : backlog;
   return backlog > 0 ? `at least ${backlog}` : 'unknown';
 }
 

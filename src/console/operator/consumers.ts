@@ -43,8 +43,8 @@ export function pageOf(consumer: string): string {
   return to('consumer', { consumer });
 }
 
-function backlogOf({ backlog, backlogUnknown }: ConsumerStatus): Content {
-  if (backlogUnknown === undefined) return number(backlog);
+function backlogOf({ backlog, backlogAtMost, backlogUnknown }: ConsumerStatus): Content {
+  if (backlogUnknown === undefined) return backlogAtMost ? `At most ${number(backlog)}` : number(backlog);
   return [backlog > 0 ? `At least ${number(backlog)}` : 'Unknown', aside(sentence(backlogUnknown))];
 }
 

@@ -85,7 +85,9 @@ function figures({ series, outbox, consumers, webhooks }: Status): Content {
       sum(consumers.map(({ backlog }) => backlog)),
       consumers.some(({ backlogUnknown }) => backlogUnknown)
         ? 'At least. What waits at the broker is unknown'
-        : oldest(Math.max(0, ...consumers.map(({ lag }) => lag))),
+        : consumers.some(({ backlogAtMost }) => backlogAtMost)
+          ? 'At most. Some may be of types that are not read'
+          : oldest(Math.max(0, ...consumers.map(({ lag }) => lag))),
     ),
     webhooks &&
       figure('Waiting for webhooks', webhooks.backlog, [

@@ -203,8 +203,8 @@ export class PostgresTransport implements Transport {
   async unread(subscription: string): Promise<Backlog> {
     const inLog = await this.#read<Backlog>(
       subscription,
-      sql`o_messages as messages, coalesce(-postrider.milliseconds_until(o_oldest), 0) as "oldestAge"`,
-      sql`, postrider.unread(queue_id)`,
+      sql`o_messages as messages, coalesce(-postrider.milliseconds_until(o_oldest), 0) as "oldestAge", o_at_most as "atMost"`,
+      sql`, postrider.count_unread(queue_id)`,
     );
     if (await this.#sharesQueues()) return inLog;
     return addBacklogs(inLog, await queueBacklog(this.#db, this.#queue(subscription).name));
@@ -246,7 +246,7 @@ export class PostgresTransport implements Transport {
       select split_part(postrider.queue_name(queue_id), '/', 2) as subscription, u.o_messages + b.messages as waiting, idle."unreadFor",
         missed as "hasGap",
         case when idle."unreadFor" > 0 then b.bytes else 0 end as "heldBytes"
-      from postrider.subscriptions s, postrider.unread(queue_id) u, postrider.backlog(queue_id) b, postrider.queue_state(queue_id) q,
+      from postrider.subscriptions s, postrider.count_unread(queue_id) u, postrider.backlog(queue_id) b, postrider.queue_state(queue_id) q,
         lateral (select least(u.o_oldest, case when q.due_at <= postrider.now() then b.oldest end) as since) oldest,
         lateral (select case when since is null then 0 else -postrider.milliseconds_until(greatest(since, q.taken_at)) end as "unreadFor") idle
       where topic_id = (select id from postrider.topics where domain = ${this.#domain} and name = ${topic}) order by 1`);

@@ -151,8 +151,8 @@ begin
   perform postrider.wake_queue(p_queue);
 end $$;
 
--- What a subscription has not read. Past the first stretch it counts every message, wanted or not.
-create or replace function postrider.unread(p_queue bigint, out o_messages bigint, out o_oldest timestamptz)
+-- What a subscription has not read. Past the first stretch it counts every message, and o_at_most says that some may not be wanted.
+create or replace function postrider.count_unread(p_queue bigint, out o_messages bigint, out o_oldest timestamptz, out o_at_most boolean)
 language plpgsql stable ${INDEXES_ONLY} as $$
 declare
   c_counted constant int := 20000;
@@ -163,10 +163,12 @@ declare
 begin
   select * into s from postrider.subscriptions where queue_id = p_queue;
   o_messages := 0;
+  o_at_most := false;
   for v_entry in select * from postrider.log where topic_id = s.topic_id and position > s.cursor order by position loop
     if v_effort >= c_counted then
       o_messages := o_messages + postrider.topic_head(s.topic_id) - v_entry.position + 1;
       o_oldest := coalesce(o_oldest, v_entry.published_at);
+      o_at_most := not '*' = any (coalesce(s.types, '{*}')) or v_entry.position <= s.again_through and s.again_types is not null;
       return;
     end if;
     v_count := cardinality(postrider.wanted_in(s, v_entry));
