@@ -128,7 +128,7 @@ function createRuntime(options: Omit<PostriderOptions, 'adapter'>): Runtime {
   const db = new Database(options.database, { poolSize: options.poolSize, listenUrl: options.listenUrl, logger });
   const scheduler = new Scheduler(logger);
   const context = { identity, db, schema: SCHEMA, scheduler, logger, chores: new Chores(db, scheduler) };
-  context.chores.add(messageExpiry(db));
+  context.chores.add(...messageExpiry(db));
   return {
     ...context,
     transport: openTransport(transport, context),

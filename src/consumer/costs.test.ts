@@ -1,9 +1,8 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { testDatabase } from '../../test/support/database.js';
 import { commit, instance, issueClosed, noteAdded, notes } from '../../test/support/instance.js';
 import { describeWithPostgres } from '../../test/support/needs.js';
-import { Database } from '../db/database.js';
-import { messageExpiry } from '../delivery/queue/expiry.js';
+import { stoppedTimers } from '../../test/support/stopped-timers.js';
 import { NonRetryable } from '../index.js';
 
 const NOTES = { name: 'notes', events: [noteAdded] };
@@ -66,81 +65,12 @@ describeWithPostgres('on a server', () => {
   test('with 200 consumers, an event that none wants costs under 10 statements, and an idle minute few for each', async () => {
     const farm = instance(await testDatabase());
     for (let n = 0; n < 200; n++) farm.consume({ name: `reader-${n}`, events: [issueClosed] }, () => {});
-    const query = vi.spyOn(Database.prototype, 'query');
-    const { setTimeout: realTimeout } = globalThis;
-    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] });
-    onTestFinished(() => {
-      vi.useRealTimers();
-      query.mockRestore();
-    });
-    /** With the timers stopped, only statements and notifications lead to more statements. */
-    async function statementsOf(work) {
-      query.mockClear();
-      await work();
-      for (let seen = -1; seen < query.mock.calls.length; ) {
-        seen = query.mock.calls.length;
-        await Promise.allSettled(query.mock.results.map(({ value }) => value));
-        await new Promise((resolve) => realTimeout(resolve, 20));
-      }
-      return query.mock.calls.length;
-    }
-    async function during(seconds) {
-      let statements = 0;
-      for (let passed = 0; passed < seconds; passed += 2)
-        statements += await statementsOf(() => vi.advanceTimersByTime(2000));
-      return statements;
-    }
+    const { statementsOf, during } = stoppedTimers();
     await statementsOf(() => farm.start());
-    await during(4);
+    await during(4000, 2000);
     const event = await statementsOf(() => commit(farm, noteAdded, notes(1)).then(() => farm.flush()));
     expect(event).toBeLessThan(10);
     expect(await statementsOf(() => farm.consumers.list())).toBeLessThan(10);
-    expect(await during(60)).toBeLessThan(200 * 10);
-  });
-
-  /** Counts the rows of a table that the work reads and removes, on a connection that has done nothing else. */
-  async function rowsTouched(database, table, work) {
-    const client = await database.connect();
-    client.setTypeParser(20, Number);
-    const query = async (statement) => (await client.query(statement)).rows;
-    const queryOne = async (statement) => (await query(statement))[0];
-    await query('analyze');
-    await query('begin');
-    await work({ query, queryOne });
-    return queryOne(`select n_tup_del as removed, seq_tup_read + idx_tup_fetch as read
-      from pg_stat_xact_user_tables where relname = '${table}'`);
-  }
-
-  test('the expiry of an inbox reads about what it removes', async () => {
-    const database = await testDatabase();
-    const farm = instance(database);
-    farm.consume(NOTES, () => {});
-    await farm.migrate();
-    await database.query(`
-      update postrider.consumers set forget_before = now() - interval '990 seconds';
-      insert into postrider.inbox (handled_at, key, consumer_id, attempt)
-      select at, rpad(lpad(to_hex(postrider.epoch_milliseconds(at)::bigint), 12, '0') || '7', 32, '0')::uuid, 1, 1
-      from generate_series(now() - interval '1000 seconds', now(), '50 milliseconds') at`);
-    const expire = ({ query }) => query('select postrider.expire_inbox(1, 20000)');
-    const { removed, read } = await rowsTouched(database, 'inbox', expire);
-    expect(removed).toBe(200);
-    expect(read).toBeLessThan(3 * removed);
-  });
-
-  test('the expiry of messages reads no more in a larger store', async () => {
-    async function expireAmong(size) {
-      const database = await testDatabase();
-      await database.query(`
-        insert into postrider.messages (id, stored_at, type, event_id, source, body)
-        select n, now() - interval '1 day', 'a', '', '', '' from generate_series(1, ${size}) n;
-        select postrider.publish('example.com', 'a', array(select generate_series(n, n + 999))::bigint[], 0, false, '{a}')
-        from generate_series(1001, ${size}, 1000) n`);
-      return rowsTouched(database, 'messages', async (db) => {
-        for (let cursor = 0; cursor !== undefined; ) cursor = await messageExpiry(db).run(cursor);
-      });
-    }
-    const [small, large] = [await expireAmong(41_000), await expireAmong(82_000)];
-    expect([small.removed, large.removed]).toEqual([1000, 1000]);
-    expect(large.read).toBeLessThan(small.read * 1.1);
+    expect(await during(60_000, 2000)).toBeLessThan(200 * 10);
   });
 });

@@ -5,6 +5,7 @@ import { oneQueue } from './migrations/002-one-queue.js';
 import { accounting } from './migrations/003-accounting.js';
 import { erasure } from './migrations/004-erasure.js';
 import { carriers } from './migrations/005-carriers.js';
+import { expiry } from './migrations/006-expiry.js';
 import { DEAD_LETTERS } from './sql/dead-letters.js';
 import { ERASURE } from './sql/erasure.js';
 import { INBOX } from './sql/inbox.js';
@@ -13,6 +14,6 @@ import { TYPES } from './sql/types.js';
 
 export const consumerSchema: SchemaPart = {
   name: 'consumer',
-  migrations: [tables, oneQueue, accounting, erasure, carriers],
+  migrations: [tables, oneQueue, accounting, erasure, carriers, expiry],
   functions: [REBUILDS, CLAIM, INBOX, DEAD_LETTERS, TYPES, ERASURE],
 };

@@ -1,5 +1,6 @@
 import sql, { raw, type Sql } from 'sql-template-tag';
 import { call } from '../db/call.js';
+import { ago } from '../db/time.js';
 import { type Chore, sweep } from '../delivery/chores.js';
 import type { Runtime } from '../runtime.js';
 import { DAY, HOUR } from '../support/duration.js';
@@ -19,21 +20,21 @@ export function consumerExpiry(runtime: Runtime): Chore[] {
   const forgotten = (column: string): Sql => sql`
     ${raw(column)} < (select max(forget_before) from postrider.consumers)
     and ${raw(column)} < (select forget_before from postrider.consumers c where c.id = consumer_id)`;
-  const longAgo = sql`(select postrider.now() - postrider.milliseconds(${LONGEST_AT_BROKER}))`;
+  const longAgo = ago(LONGEST_AT_BROKER);
   const unlessDead = (table: string): Sql => sql`not exists (
     select from postrider.dead_letters d
     where (d.consumer_id, d.key) = (${raw(table)}.consumer_id, ${raw(table)}.key) and d.message_id is not null)`;
-  const expired = {
-    consumer_failures: sql`${forgotten('failed_at')} and ${unlessDead('consumer_failures')}`,
-    earlier_handlings: sql`${forgotten('handled_at')} and ${unlessDead('earlier_handlings')}`,
-    consumer_replays: forgotten('requested_at'),
-    dead_letters: sql`message_id is null and closed_at < ${longAgo}`,
-    spare_versions: sql`stored_at < ${longAgo}`,
-  };
-  const sweeps = Object.entries(expired).map(([table, condition]) =>
-    sweep(runtime.db, { name: `${table} expiry`, every: EVERY, table: `postrider.${table}`, expired: condition }),
-  );
-  return [...sweeps, inboxExpiry(runtime), deadLetterExpiry(runtime)];
+  const expiry = (table: string, by: string, expired: Sql): Chore =>
+    sweep(runtime.db, { name: `${table} expiry`, every: EVERY, table: `postrider.${table}`, expired, by });
+  return [
+    expiry('consumer_failures', 'failed_at', sql`${forgotten('failed_at')} and ${unlessDead('consumer_failures')}`),
+    expiry('earlier_handlings', 'handled_at', sql`${forgotten('handled_at')} and ${unlessDead('earlier_handlings')}`),
+    expiry('consumer_replays', 'requested_at', forgotten('requested_at')),
+    expiry('dead_letters', 'closed_at', sql`message_id is null and closed_at < ${longAgo}`),
+    expiry('spare_versions', 'stored_at', sql`stored_at < ${longAgo}`),
+    inboxExpiry(runtime),
+    deadLetterExpiry(runtime),
+  ];
 }
 
 /** Reads only what it removes. A UUIDv7 begins with its time, and other keys have an index of their own. */

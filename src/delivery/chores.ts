@@ -29,8 +29,8 @@ export class Chores implements Job {
     scheduler.add(this);
   }
 
-  add(chore: Chore): void {
-    this.#chores.set(chore.name, chore);
+  add(...chores: Chore[]): void {
+    for (const chore of chores) this.#chores.set(chore.name, chore);
   }
 
   async step(): Promise<Step> {
@@ -53,21 +53,28 @@ export class Chores implements Job {
   }
 }
 
-const PAGES_PER_STRETCH = 500;
+const ROWS_PER_STRETCH = 5000;
 
-/** Deletes a table's expired rows by reading its pages in turn, which spares every insert an index on time. */
-export function sweep(db: Database, chore: { name: string; every: number; table: string; expired: Sql }): Chore {
+interface Sweep extends Pick<Chore, 'name' | 'every'> {
+  readonly table: string;
+  readonly expired: Sql;
+  /** The indexed time that `expired` bounds. A table without one is read whole, so it must be a small one. */
+  readonly by?: string;
+}
+
+/** Deletes a table's expired rows. */
+export function sweep(db: Database, { name, every, table, expired, by }: Sweep): Chore {
   return {
-    name: chore.name,
-    every: chore.every,
-    async run(page) {
-      const end = page + PAGES_PER_STRETCH;
-      const { pages } = await db.queryOne<{ pages: number }>(sql`
-        with expired as (
-          delete from ${raw(chore.table)}
-          where ctid >= ${`(${page},0)`}::tid and ctid < ${`(${end},0)`}::tid and ${chore.expired})
-        select pg_relation_size(${chore.table}) / current_setting('block_size')::int as pages`);
-      return end < pages ? end : undefined;
+    name,
+    every,
+    async run() {
+      const { count } = await db.queryOne<{ count: number }>(sql`
+        with gone as (
+          delete from ${raw(table)} where ctid = any (array(
+            select ctid from ${raw(table)} where ${expired} ${raw(by ? `order by ${by}` : '')} limit ${ROWS_PER_STRETCH}))
+          returning true)
+        select count(*) from gone`);
+      return count < ROWS_PER_STRETCH ? undefined : 0;
     },
   };
 }

@@ -6,5 +6,5 @@ import { HOUR } from '../support/duration.js';
 /** For a table whose rows each have an `expires_at`. */
 export function expiryOf({ db }: Runtime, table: string): Chore {
   const expired = sql`expires_at <= (select postrider.now())`;
-  return sweep(db, { name: `${table} expiry`, every: HOUR, table: `postrider.${table}`, expired });
+  return sweep(db, { name: `${table} expiry`, every: HOUR, table: `postrider.${table}`, expired, by: 'expires_at' });
 }

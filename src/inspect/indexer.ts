@@ -3,8 +3,10 @@ import { call } from '../db/call.js';
 import { survivors } from '../db/writers.js';
 import type { Chore } from '../delivery/chores.js';
 import type { Job, Step } from '../delivery/job.js';
+import { EXPIRY_FRONTIER } from '../delivery/queue/expiry.js';
+import { type Visit, walkChores } from '../delivery/walk.js';
 import type { Runtime } from '../runtime.js';
-import { HOUR, MINUTE, SECOND } from '../support/duration.js';
+import { MINUTE, SECOND } from '../support/duration.js';
 import { type Horizon, horizonOf } from './horizon.js';
 
 const MESSAGES_PER_STRETCH = 500;
@@ -65,27 +67,26 @@ export class Indexer implements Job {
   }
 }
 
-const STRETCHES_PER_SWEEP = 1000;
+const STRETCHES_PER_VISIT = 20;
 
-/** Looks only at the stretches that every topic has let go of, so its cost does not grow with what they hold. */
-export function indexExpiry({ db }: Runtime): Chore {
-  const oldestOnTopics = sql`(
-    select coalesce(min(lower(message_span)), ${Number.MAX_SAFE_INTEGER}) from postrider.topics t, lateral (
-      select message_span from postrider.log where topic_id = t.id and position > t.expired_through order by position limit 1) l)`;
-  return {
+/** Removes the stretches whose messages are gone. It follows the expiry of messages. */
+export function indexExpiry({ db }: Runtime): Chore[] {
+  return walkChores(db, {
     name: 'event index expiry',
-    every: 6 * HOUR,
-    async run(after) {
-      const [full] = await db.query<{ last: number }>(sql`
+    stretch: STRETCHES_PER_VISIT,
+    async visit(after, length) {
+      const [visit] = await db.query<Visit>(sql`
         with stretches as materialized (
-          select first_id, last_id from postrider.event_index
-          where fields = 0 and last_id > ${after} and last_id < ${oldestOnTopics} order by last_id limit ${STRETCHES_PER_SWEEP}),
+          select last_id, (select id from postrider.messages_between(first_id, last_id) order by id limit 1) is null as empty
+          from postrider.event_index
+          where fields = 0 and last_id > ${after} and last_id <= ${EXPIRY_FRONTIER} order by last_id limit ${length}),
         deleted as (
-          delete from postrider.event_index where fields = any ('{0,1,2,3,4,5,6,7,8}') and last_id = any (array(
-            select last_id from stretches
-            where (select id from postrider.messages_between(first_id, last_id) order by id limit 1) is null)))
-        select max(last_id) as last from stretches having count(*) = ${STRETCHES_PER_SWEEP}`);
-      return full?.last;
+          delete from postrider.event_index
+          where fields = any ('{0,1,2,3,4,5,6,7,8}') and last_id > ${after} and last_id <= (select max(last_id) from stretches where empty)
+            and last_id + 0 = any (array(select last_id from stretches where empty)))
+        select max(last_id) as last, count(*) filter (where empty) as removed, count(*) filter (where not empty) as kept
+        from stretches having count(*) > 0`);
+      return visit;
     },
-  };
+  });
 }

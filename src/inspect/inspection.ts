@@ -44,7 +44,7 @@ export interface Inspection {
 export function createInspection(runtime: Runtime, features: Inspected): Inspection {
   runtime.scheduler.add(new Indexer(runtime));
   runtime.scheduler.add(new Sampler(runtime));
-  runtime.chores.add(indexExpiry(runtime));
+  runtime.chores.add(...indexExpiry(runtime));
   runtime.chores.add(activityExpiry(runtime));
   return {
     events: {

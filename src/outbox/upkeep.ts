@@ -40,6 +40,7 @@ export function callerIdExpiry({ db }: Runtime): Chore {
     name: 'caller id expiry',
     every: DAY,
     table: 'postrider.caller_event_ids',
+    by: 'used_at',
     expired: sql`used_at < ${ago(CALLER_ID_MEMORY)}`,
   });
 }

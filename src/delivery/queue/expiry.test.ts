@@ -24,6 +24,63 @@ test('a message is deleted only when no table holds it, whichever table that is'
   ]);
 });
 
+/** 6,000 old messages, of which a queue holds those that are not multiples of 3, one to a row or many. */
+async function longQueue(ordered) {
+  const database = await testDatabase();
+  const farm = instance(database);
+  await database.query(`
+    insert into postrider.messages (stored_at, type, key, event_id, source, body)
+    select now(), 'a', 'key' || n % 7, '', '', '' from generate_series(1, 6000) n`);
+  await database.query(`
+    select postrider.enqueue(postrider.ensure_queue('long'), array_agg(id order by id), p_ordered => ${ordered})
+    from postrider.messages where id % 3 <> 0 group by id / 600 order by id / 600`);
+  const ids = async (from) => (await database.query(`select distinct ${from} order by 1`)).map(({ id }) => id);
+  return {
+    database,
+    round: () => database.advance('2h').then(() => farm.runDue()),
+    stored: () => ids('id from postrider.messages'),
+    queued: () => ids('unnest(message_ids) as id from postrider.batches'),
+    remove: (where) =>
+      database.query(`select postrider.dequeue_messages(postrider.queue_id('long'),
+        array(select id from postrider.messages where ${where}), true)`),
+  };
+}
+
+test.each([true, false])('a long queue keeps exactly its messages as it shrinks (ordered: %s)', async (ordered) => {
+  const { database, round, stored, queued, remove } = await longQueue(ordered);
+  await round();
+  expect(await stored()).toHaveLength(4000);
+  expect(await database.count('postrider.queue_spans')).toBeGreaterThan(5);
+
+  // From its middle, which only the lap finds.
+  await remove('id between 2000 and 2700 or id % 50 = 1');
+  for (let rounds = 0; rounds < 4; rounds++) await round();
+  expect(await stored()).toEqual(await queued());
+
+  await remove('true');
+  await round();
+  expect([await stored(), await database.count('postrider.queue_spans')]).toEqual([[], 0]);
+});
+
+test('a message that takes the place of another in a long queue is kept', async () => {
+  const { database, round, stored, queued } = await longQueue(true);
+  await round();
+  await database.query(`select postrider.retry_now(postrider.queue_id('long'), 3, postrider.store_copy(4))`);
+  for (let rounds = 0; rounds < 4; rounds++) await round();
+  expect(await stored()).toContain(6001);
+  expect(await stored()).toEqual(await queued());
+});
+
+test('what a holder lets go of is deleted in the next round, however much else stays', async () => {
+  const { database, round, stored } = await longQueue(true);
+  await database.query('insert into postrider.spare_versions values (5700, now())');
+  await round();
+  await database.query(`delete from postrider.spare_versions; update postrider.walks set lap_at = 0`);
+  expect(await stored()).toContain(5700);
+  await round();
+  expect(await stored()).not.toContain(5700);
+});
+
 test('a given id is remembered for 30 days', async () => {
   const database = await testDatabase();
   const farm = instance(database);

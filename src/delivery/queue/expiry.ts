@@ -2,99 +2,120 @@ import sql, { join, raw, type Sql } from 'sql-template-tag';
 import type { Database } from '../../db/database.js';
 import { HOUR, MINUTE } from '../../support/duration.js';
 import type { Chore } from '../chores.js';
+import { type Visit, walkChores } from '../walk.js';
+import { BLOCK, HOLDERS } from './sql/holding.js';
 
+const NAME = 'message expiry';
 /** A message is stored a moment before anything holds it, and must not be taken for garbage then. */
 const OLD = sql`(select postrider.now()) - interval '1 hour'`;
-const STRETCH = { least: 20_000, most: 1_000_000 };
-const BYTES_PER_HOLDER_ROW = 150;
+const BLOCKS_PER_STRETCH = 16;
+
+/** Expiry has looked at every message up to this id. */
+export const EXPIRY_FRONTIER: Sql = sql`(select coalesce(max(frontier), 0) from postrider.walks where name = ${NAME})`;
 
 interface Holder {
-  readonly table: string;
+  readonly name: string;
   /** Its rows hold `message_ids`, not one `message_id`. */
   readonly many: boolean;
   /** It has an indexed `message_span`, by which the rows that reach into a range are found exactly. */
   readonly spanned: boolean;
-  /** It lets go of its messages in the order in which they were stored. */
-  readonly isLog: boolean;
-  readonly bytes: number;
 }
 
-/** A range of ids, and the wider one that also has the other versions of its linked messages. */
-type Stretch = Record<'first' | 'last' | 'size' | 'from' | 'to', number>;
+/** A range of ids, the wider one that also has the other versions of its linked messages, and its last old message. */
+type Stretch = Record<'first' | 'last' | 'size' | 'from' | 'to' | 'lastOld' | 'linked', number>;
 
 /**
  * Deletes the messages that nothing holds any more. One snapshot judges all holders, and an id only ever passes
  * from one holder to the next while the first still has it, so a message that is in use is always seen to be.
  *
- * A round goes from the oldest message to the first stretch that the topics still hold whole, as all that follow are
- * younger. Holders without a span are read whole for each stretch, so a stretch is at least as long as they are.
+ * A walk passes each message once the topics have let go of it. One that is still held then is looked at again when
+ * a holder notes a release near it. The walk's lap finds the few that become free without such a note.
  */
-export function messageExpiry(db: Database): Chore {
+export function messageExpiry(db: Database): Chore[] {
+  const visit = async (after: number, length: number): Promise<Visit | undefined> => {
+    const stretch = await stretchOf(db, sql`id > ${after} order by id limit ${length}`);
+    if (!stretch) return undefined;
+    const { offTopic } = await db.queryOne<{ offTopic: number }>(sql`
+      select count(*) as "offTopic" from (
+        ${idsIn(stretch.first, stretch.last)} except ${heldBy(LOG, stretch.first, stretch.last)}) ids`);
+    const removed = offTopic === 0 ? 0 : await deleteUnheld(db, stretch);
+    return { last: stretch.lastOld, kept: stretch.size - removed, removed, early: offTopic <= stretch.size / 10 };
+  };
+  return [...walkChores(db, { name: NAME, stretch: BLOCK, visit }), releasedExpiry(db)];
+}
+
+const LOG: Holder = { name: 'postrider.log', many: true, spanned: true };
+
+/** Takes the released blocks in runs of neighbours. Those beyond the walk's frontier are left to it. */
+function releasedExpiry(db: Database): Chore {
   return {
-    name: 'message expiry',
-    every: 6 * HOUR,
-    async run(after) {
-      const holders = await listHolders(db);
-      const unspannedBytes = holders.reduce((total, { spanned, bytes }) => total + (spanned ? 0 : bytes), 0);
-      const length = Math.min(STRETCH.most, Math.max(STRETCH.least, Math.round(unspannedBytes / BYTES_PER_HOLDER_ROW)));
-      const [stretch] = await db.query<Stretch>(sql`
-        select min(m.id) as first, max(m.id) as last, count(*) as size, min(least(m.id, l.first)) as from, max(greatest(m.id, l.last)) as to
-        from (select id, stored_at, source, versions from postrider.messages where id > ${after} order by id limit ${length}) m
-          left join lateral (
-            select min(id) as first, max(id) as last from postrider.linked_messages(m.source, m.versions) where m.versions is not null) l on true
-        having bool_or(stored_at < ${OLD})`);
-      if (!stretch) return undefined;
-      const { offTopic } = await db.queryOne<{ offTopic: number }>(sql`
-        select count(*) as "offTopic" from (${unheld(
-          stretch.first,
-          stretch.last,
-          holders.filter(({ isLog }) => isLog),
-        )}) ids`);
-      const deleted = offTopic === 0 ? 0 : await deleteUnheld(db, stretch, holders);
-      return deleted === 0 && offTopic <= stretch.size / 10 ? undefined : stretch.last;
+    name: 'released message expiry',
+    every: HOUR,
+    async run(from) {
+      if (from === 0) await db.query(sql`select postrider.release_spans()`);
+      const [run] = await db.query<{ first: number; last: number; frontier: number }>(sql`
+        with recursive run(block, n) as (
+          select min(block), 1 from postrider.released_blocks where block >= ${from}
+          union all
+          select block + 1, n + 1 from run
+          where n < ${BLOCKS_PER_STRETCH} and exists (select from postrider.released_blocks where block = run.block + 1)),
+        walk as (select ${EXPIRY_FRONTIER} as frontier),
+        taken as (
+          delete from postrider.released_blocks
+          where block = any (array(select block from run)) or block > (select frontier / ${BLOCK} from walk))
+        select min(block) as first, max(block) as last, frontier from run, walk where block <= frontier / ${BLOCK} group by frontier`);
+      if (!run) return undefined;
+      const through = Math.min(run.frontier, (run.last + 1) * BLOCK - 1);
+      const stretch = await stretchOf(db, sql`id between ${run.first * BLOCK} and ${through}`);
+      if (stretch) await deleteUnheld(db, stretch);
+      return run.last + 1;
     },
   };
 }
 
+/** Nothing if none of these messages is old. */
+async function stretchOf(db: Database, selection: Sql): Promise<Stretch | undefined> {
+  const [stretch] = await db.query<Stretch>(sql`
+    select min(m.id) as first, max(m.id) as last, count(*) as size, count(versions) as linked,
+      max(m.id) filter (where stored_at < ${OLD}) as "lastOld", min(least(m.id, l.first)) as from, max(greatest(m.id, l.last)) as to
+    from (select id, stored_at, source, versions from postrider.messages where ${selection}) m
+      left join lateral (
+        select min(id) as first, max(id) as last from postrider.linked_messages(m.source, m.versions) where m.versions is not null) l on true
+    having bool_or(stored_at < ${OLD})`);
+  return stretch;
+}
+
 /** The versions of one emit go together, as a reader of one may stand in for a holder of another. */
-async function deleteUnheld(
-  db: Database,
-  { first, last, from, to }: Stretch,
-  holders: readonly Holder[],
-): Promise<number> {
+async function deleteUnheld(db: Database, { first, last, from, to, linked }: Stretch): Promise<number> {
+  const held = (await db.query<Holder>(raw(HOLDERS))).map((holder) => heldBy(holder, from, to));
+  while ((await db.queryOne<{ more: boolean }>(sql`select postrider.extend_spans() as more`)).more);
   const { count } = await db.queryOne<{ count: number }>(sql`
-    with free(id) as materialized (${unheld(from, to, holders)}),
+    with free(id) as materialized (
+      ${join([idsIn(from, to), ...held, sql`select * from postrider.queued_between(${from}, ${to})`], ' except ')}),
     kept as materialized (
       select versions from postrider.messages m
-      where id between ${from} and ${to} and versions is not null and addressed_to is null and dead_letter is null
+      where ${linked > 0} and id between ${from} and ${to} and versions is not null and addressed_to is null and dead_letter is null
         and not exists (select from free where free.id = m.id)),
     deleted as (
       delete from postrider.messages m
       where id = any (array(select id from free where id between ${first} and ${last})) and stored_at < ${OLD}
         and not exists (select from kept where kept.versions = m.versions) returning id)
     select count(*) from deleted`);
+  if (count > 0) await db.query(sql`select postrider.drop_empty_spans(${first}, ${last})`);
   return count;
 }
 
-function listHolders(db: Database): Promise<Holder[]> {
-  return db.query<Holder>(sql`
-    select format('postrider.%I', relname) as table, attname = 'message_ids' as many, relname = 'log' as "isLog",
-      exists (select from pg_attribute where attrelid = c.oid and attname = 'message_span') as spanned,
-      pg_relation_size(c.oid) as bytes
-    from pg_attribute join pg_class c on c.oid = attrelid
-    where relnamespace = 'postrider'::regnamespace and relkind = 'r' and attname in ('message_id', 'message_ids')`);
+function idsIn(first: number, last: number): Sql {
+  return sql`select id from postrider.messages where id between ${first} and ${last}`;
 }
 
-/** A query for the ids in a range that none of these holds. */
-function unheld(first: number, last: number, holders: readonly Holder[]): Sql {
-  const held = holders.map(({ table, many, spanned }) => {
-    if (!many) return sql`select message_id from ${raw(table)} where message_id between ${first} and ${last}`;
-    const reaching = spanned
-      ? sql`message_span && int8range(${first}, ${last}, '[]')`
-      : sql`${first} <= any (message_ids) and ${last} >= any (message_ids)`;
-    return sql`select unnest(message_ids) from ${raw(table)} where ${reaching}`;
-  });
-  return join([sql`select id from postrider.messages where id between ${first} and ${last}`, ...held], ' except ');
+/** A query for the ids in a range that a table holds, and perhaps others. */
+function heldBy({ name, many, spanned }: Holder, first: number, last: number): Sql {
+  if (!many) return sql`select message_id from ${raw(name)} where message_id between ${first} and ${last}`;
+  const reaching = spanned
+    ? sql`message_span && int8range(${first}, ${last}, '[]')`
+    : sql`${first} <= any (message_ids) and ${last} >= any (message_ids)`;
+  return sql`select unnest(message_ids) from ${raw(name)} where ${reaching}`;
 }
 
 const WORTH_VACUUMING_BYTES = 256 * 1024;

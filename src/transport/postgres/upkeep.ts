@@ -27,7 +27,7 @@ export class BrokerChores extends Chores {
   constructor(broker: Database, scheduler: Scheduler, migrated: () => Promise<void>) {
     super(broker, scheduler);
     this.#migrated = migrated;
-    this.add(messageExpiry(broker));
+    this.add(...messageExpiry(broker));
     if (broker.embedded) this.add(embeddedVacuum(broker));
   }
 

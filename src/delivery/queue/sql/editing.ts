@@ -54,6 +54,8 @@ begin
     message_ids = array[coalesce(p_message_id, message_ids[1])]
   where queue_id = p_queue and position = p_position and size = 1 and lease is null;
   if not found then return false; end if;
+  -- Its span no longer says what it holds, and the spans must leave no hole.
+  if p_message_id is not null then delete from postrider.queue_spans where queue_id = p_queue and last_position >= p_position; end if;
   update postrider.queues set due_at = least(due_at, v_now) where id = p_queue;
   return true;
 end $$;

@@ -15,16 +15,21 @@ declare
   v_cutoff timestamptz;
   v_due bigint;
   v_through bigint;
-  v_rows int;
+  v_rows int := 0;
+  v_entry record;
   v_reader record;
 begin
   perform pg_advisory_xact_lock(hashtext('postrider log'), p_topic);
   select expired_through, postrider.now() - postrider.retention_of(t) into v_from, v_cutoff
   from postrider.topics t where id = p_topic;
-  select max(position + size - 1), count(*) into v_due, v_rows from (
-    select position, size, bool_and(published_at < v_cutoff) over (order by position) as due
-    from postrider.log where topic_id = p_topic and position > v_from order by position limit c_rows) oldest
-  where due;
+  for v_entry in
+    select position + size - 1 as last, published_at from postrider.log
+    where topic_id = p_topic and position > v_from order by position limit c_rows
+  loop
+    exit when v_entry.published_at >= v_cutoff;
+    v_due := v_entry.last;
+    v_rows := v_rows + 1;
+  end loop;
   if v_rows = 0 then return false; end if;
 
   v_through := v_due;
