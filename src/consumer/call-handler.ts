@@ -1,8 +1,11 @@
 import { useRate } from '../delivery/rate-limit.js';
 import type { MakeWay } from '../delivery/worker.js';
-import { untilAborted, withDeadline } from '../support/async.js';
+import { timedOut, untilAborted } from '../support/async.js';
 import { invalid } from '../support/errors.js';
+import { LazySignal } from '../support/lazy-signal.js';
 import { isTracing, traceHandler } from '../telemetry/tracing.js';
+import { HandlerContext } from './handler-context.js';
+import { NO_REPEATS } from './inbox.js';
 import type { Invocation } from './invocation.js';
 import type { Received } from './result.js';
 
@@ -36,6 +39,7 @@ export class RateReached extends Error {
   }
 }
 
+const NONE_REPORTED = new Map<string, unknown>();
 const ROLL_BACK = new Error('The handler reported failed events');
 
 /** Calls the handler once, with those events that the inbox has not seen, and records them there. */
@@ -48,10 +52,9 @@ export async function callHandler(
 ): Promise<Called> {
   const { runtime, transactor, connections, settings, handler, meter, inbox } = invocation;
   const attempt = batch.reduce((highest, received) => Math.max(highest, received.delivery.attempt), 1);
-  const controller = new AbortController();
-  const { signal } = controller;
-  const stop = (): void => controller.abort(stopped.reason);
-  const called = { repeats: new Set<string>(), reported: new Map<string, unknown>(), milliseconds: 0 };
+  const signal = new LazySignal();
+  const stop = (): void => signal.abort(stopped.reason);
+  const called = { repeats: NO_REPEATS, reported: NONE_REPORTED, milliseconds: 0 };
   let began: number | undefined;
   let keyOf: Map<object, string> | undefined;
 
@@ -59,22 +62,24 @@ export async function callHandler(
     keyOf ??= new Map(batch.map((received) => [received.event, received.key]));
     const key = keyOf.get(event);
     if (key === undefined) throw invalid('fail()', 'takes one of the very events that the handler was given');
+    if (called.reported === NONE_REPORTED) called.reported = new Map();
     called.reported.set(key, error);
   };
 
   // The deadline begins here, as waiting for a connection or for another process's inbox row is not the handler's time.
-  const call = async (tx: unknown, repeats: Set<string>): Promise<void> => {
+  const call = async (tx: unknown, repeats: ReadonlySet<string>): Promise<void> => {
     called.repeats = repeats;
     const events = (repeats.size > 0 ? batch.filter(({ key }) => !repeats.has(key)) : batch).map(({ event }) => event);
     if (events.length === 0) return;
     signal.throwIfAborted();
-    const run = async (): Promise<unknown> => handler(events, { tx, attempt, signal, fail });
-    const bounded = (): Promise<unknown> =>
-      withDeadline(settings.timeout, () => untilAborted(run(), signal), controller);
+    const context = new HandlerContext(tx, attempt, signal, fail);
+    const bounded = (): Promise<unknown> => untilAborted(Promise.resolve(handler(events, context)), signal);
+    const deadline = setTimeout(() => signal.abort(timedOut(settings.timeout)), settings.timeout);
     began = performance.now();
     try {
       await (isTracing() ? traceHandler(settings.name, events, attempt, bounded) : bounded());
     } finally {
+      clearTimeout(deadline);
       called.milliseconds = performance.now() - began;
       meter.calls++;
       meter.milliseconds += called.milliseconds;
@@ -82,7 +87,7 @@ export async function callHandler(
     if (settings.transaction && called.reported.size > 0) throw ROLL_BACK;
   };
 
-  const look = (): Promise<Set<string>> =>
+  const look = (): Promise<ReadonlySet<string>> =>
     inbox.handledAmong(
       batch.map(({ key }) => key),
       gapsClosed,

@@ -26,6 +26,7 @@ export class Consumer {
         recordingDeadLetters(handling, deadTopic.outlet, subscription, settlements),
       ),
       commitsHere: settings.transaction,
+      inRuns: true,
       announceDead: () => deadTopic.flush(),
     });
     this.register = db.oncePerOpening(async () => {
@@ -47,6 +48,7 @@ export class Consumer {
         get groupSize() {
           return Math.min(settings.batchSize, feed.state.batchLimit ?? Infinity);
         },
+        inRuns: true,
         logger,
         handle: async (deliveries, stopped, makeWay) => (await dispatch())(deliveries, stopped, makeWay),
       }),

@@ -54,7 +54,10 @@ export async function decide(
   return outcomes;
 }
 
-async function repeatsAmong({ settings, inbox }: Invocation, deliveries: readonly Delivery[]): Promise<Set<string>> {
+async function repeatsAmong(
+  { settings, inbox }: Invocation,
+  deliveries: readonly Delivery[],
+): Promise<ReadonlySet<string>> {
   if (deliveries.length === 0) return new Set();
   const events = deliveries.map(({ message, publishedAt }) => ({
     key: inboxKey(settings.source, message),

@@ -12,6 +12,8 @@ export const LOWER_CASE_UUID: RegExp = /^[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-
 /** The database's own timeouts come a little after the handler's deadline, and only matter if that cannot fire. */
 const TIMEOUT_MARGIN = 1000;
 
+export const NO_REPEATS: ReadonlySet<string> = new Set();
+
 /** How an event ended if no handler ran. */
 export type InboxOutcome = 'in_snapshot' | 'out_of_order' | 'discarded' | 'expired' | 'erased';
 
@@ -60,14 +62,14 @@ export class Inbox {
     return this.#admitted(claiming({ consumer: this.consumerId, keys, attempt, timeout, orders }), gapsClosed);
   }
 
-  repeatsIn(rows: readonly unknown[]): Set<string> {
+  repeatsIn(rows: readonly unknown[]): ReadonlySet<string> {
     const { repeats } = rows[0] as { repeats: string | null };
     if (repeats === null) throw new RebuildIntervened();
-    return new Set(repeats === '' ? [] : repeats.split(','));
+    return repeats === '' ? NO_REPEATS : new Set(repeats.split(','));
   }
 
   /** For handlers without a transaction, which look first and record afterwards. */
-  async handledAmong(keys: readonly string[], gapsClosed?: number): Promise<Set<string>> {
+  async handledAmong(keys: readonly string[], gapsClosed?: number): Promise<ReadonlySet<string>> {
     const handled = sql`(
       select coalesce(string_agg(key::text, ','), '') from postrider.inbox
       where consumer_id = ${this.consumerId} and key = any (${arrayOf(keys)}))`;

@@ -5,7 +5,7 @@ import { type ScriptResult, sendScript } from './script.js';
 export class NotHandedOver extends Error {}
 
 /** A chain keeps its connection from everyone else, also in a pooler, and slow work would gain nothing from one. */
-const LONGEST_CHAIN = 50;
+const LONGEST_CHAIN = 200;
 
 /**
  * A connection whose transaction is about to commit. The next transaction can send its opening in the same message,

@@ -12,6 +12,9 @@ export class TransactionEnded extends PostriderError {
 
 const scopes = new WeakMap<object, Scope>();
 
+/** Our own handles carry their scope, as a WeakMap would keep each through a young collection. */
+export const SCOPE: unique symbol = Symbol('scope');
+
 /** What we know of a transaction whose commit is ours. */
 export class Scope {
   readonly write: Write;
@@ -26,7 +29,7 @@ export class Scope {
   }
 
   static of(tx: object): Scope | undefined {
-    return scopes.get(tx);
+    return (tx as { [SCOPE]?: Scope } | undefined)?.[SCOPE] ?? scopes.get(tx);
   }
 
   static ended(): PostriderError {

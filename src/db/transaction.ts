@@ -1,12 +1,12 @@
-import pg from 'pg';
+import type pg from 'pg';
 import type { Sql } from 'sql-template-tag';
-import { untilAborted } from '../support/async.js';
+import { type Abortable, untilAborted } from '../support/async.js';
 import { codeOf, PostriderError } from '../support/errors.js';
 import { ALLOW_COMMIT, EndedByHand, GUARD_COMMIT, isGuardGone } from './commit-guard.js';
 import type { Database, Loan } from './database.js';
 import { Handover, NotHandedOver } from './handover.js';
 import { Pipeline } from './pipeline.js';
-import { Scope } from './scope.js';
+import { SCOPE, Scope } from './scope.js';
 import { type ScriptResult, sendScript } from './script.js';
 
 const IN_FAILED_TRANSACTION = '25P02';
@@ -22,14 +22,14 @@ export interface Transaction {
 
 export interface TransactionOptions {
   /**
-   * The transaction's first statement: a SELECT whose parameters and columns are text. `work` receives its rows.
+   * The transaction's first statement: a SELECT whose parameters are text, integers or null, and whose columns are text. `work` receives its rows.
    * What it does is saved with all of the work or not at all, so a COMMIT that the work sends fails.
    */
   readonly opening?: Sql;
   /** For an `opening` that waits for others: a stricter default would take its snapshot before the wait. */
   readonly readCommitted?: boolean;
   /** Rolls back at once, however long `work` goes on. */
-  readonly signal?: AbortSignal;
+  readonly signal?: Abortable;
   /**
    * May be called when only the commit is left. A transaction with an `opening` and this option that begins in the same
    * turn then takes over the connection, and opens in the same round trip.
@@ -82,9 +82,10 @@ export function transactorOf(db: Database): Transactor<Transaction> {
     const scope: Scope = new Scope((text, values) =>
       scope.open ? pipeline.write(text, values) : Promise.reject(Scope.ended()),
     );
-    const tx = scope.adopt<Transaction>({
+    const tx: Transaction & { [SCOPE]: Scope } = {
+      [SCOPE]: scope,
       query: (query, values) => (scope.open ? pipeline.query(query, values) : Promise.reject(Scope.ended())),
-    });
+    };
     const isolation = readCommitted ? `${READ_COMMITTED}; ` : '';
     const begin = opening && `begin; ${isolation}${GUARD_COMMIT}; ${withLiterals(opening)}`;
 
@@ -142,7 +143,13 @@ export function transactorOf(db: Database): Transactor<Transaction> {
 
 /** Two statements share a simple query only without parameters, so the values go in as escaped literals. */
 export function withLiterals({ strings, values }: Sql): string {
-  return strings.reduce((text, part, index) => text + pg.escapeLiteral(String(values[index - 1])) + part);
+  return strings.reduce((text, part, index) => text + literalOf(values[index - 1]) + part);
+}
+
+/** pg's `escapeLiteral` goes by single characters, which is slow for a batch's keys. */
+function literalOf(value: unknown): string {
+  if (value === null || Number.isSafeInteger(value)) return String(value);
+  return `E'${String(value).replace(/['\\]/g, '$&$&')}'`;
 }
 
 export function explainFailedCommit(error: unknown): never {

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { PostriderError } from '../support/errors.js';
+import { LONGEST_RUN } from './key-runs.js';
 import type { Delivery, Lease, Outcome, Settlement } from './source.js';
 
 /** Outcomes wait this long for the rest of their batch. A keyed one waits less: the key's next message needs it. */
@@ -55,10 +56,12 @@ export class HeldLease<Result extends Outcome> {
     return !this.#closed && now < this.#validUntil;
   }
 
-  decide(delivery: Delivery, outcome: Result | Outcome): void {
+  /** `followed`: the next message of its key is in this lease too, so nothing waits for this outcome. */
+  decide(delivery: Delivery, outcome: Result | Outcome, followed = false): void {
     if (this.#closed) return;
     this.#unsaved.push({ delivery, outcome });
     if (--this.#undecided === 0) void this.#save();
+    else if (followed) this.#saveWithin(LONGEST_RUN);
     else this.#saveWithin(delivery.message.orderingKey ? KEYED_LINGER : LINGER);
   }
 

@@ -1,6 +1,6 @@
 const MAX_TAKE = 1000;
 /** Milliseconds of work to keep in hand, so that a handler never waits for the database. */
-const LOOK_AHEAD = 100;
+const LOOK_AHEAD = 250;
 const MAX_HELD_CHARACTERS = 16 * 2 ** 20;
 const SMOOTHING = 0.1;
 

@@ -30,7 +30,7 @@ export interface Settlement<Result extends Outcome = Outcome, Settled extends De
   readonly outcome: Result;
 }
 
-/** The sole right, for a time, to a batch. It never holds two messages with one ordering key. */
+/** The sole right, for a time, to a batch. It holds two messages of one key only for a reader that asked for runs. */
 export interface Lease<Result extends Outcome = Outcome> {
   readonly deliveries: readonly Delivery[];
   /** Milliseconds that the lease lasts, from when it was taken or last extended. */
@@ -49,7 +49,7 @@ export interface Taken<Result extends Outcome = Outcome> {
 
 /** Anything that leases out messages: a transport's subscription, or a queue of our own. */
 export interface Source<Result extends Outcome = Outcome> {
-  /** Returns at once, with at most `limit` messages. */
+  /** Returns at once, with at most `limit` messages. A key's run counts as one. */
   take(limit: number): Promise<Taken<Result>>;
   watch?(wake: () => void): Watch;
   /** For a source that pushes. It calls `deliver` as messages come in, whether or not the instance is started. */

@@ -4,6 +4,7 @@ import { describeError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
 import { HeldLease } from './held-lease.js';
 import type { Job, Step } from './job.js';
+import { KeyRuns } from './key-runs.js';
 import { Prefetch } from './prefetch.js';
 import { sizeOf } from './queue/stored.js';
 import { type Delivery, type Lease, type Outcome, RELEASE, type Source } from './source.js';
@@ -19,6 +20,8 @@ interface WorkerOptions<Result extends Outcome> {
   readonly concurrency: number;
   /** Deliveries in one call of `handle`. It is read anew for each lease. */
   readonly groupSize: number;
+  /** A lease may hold several messages of one key. Each is then handled only once the one before it is done. */
+  readonly inRuns?: boolean;
   readonly logger: Logger;
   /** Returns an outcome for each delivery, promptly once `stopped` aborts. If it throws, they are released. */
   handle(
@@ -31,6 +34,7 @@ interface WorkerOptions<Result extends Outcome> {
 interface Group<Result extends Outcome> {
   readonly held: HeldLease<Result>;
   readonly deliveries: readonly Delivery[];
+  readonly runs: KeyRuns | undefined;
 }
 
 const AFTER_OWN_FAILURE: Outcome = { kind: 'release', delay: 1000 };
@@ -47,6 +51,7 @@ export class Worker<Result extends Outcome = Outcome> implements Job {
   #running = 0;
   #wake: () => void = () => {};
   #wantsRoom = false;
+  #finishing = false;
   #quietUntil = 0;
 
   constructor(options: WorkerOptions<Result>) {
@@ -93,7 +98,9 @@ export class Worker<Result extends Outcome = Outcome> implements Job {
 
   async finish(deadline: AbortSignal): Promise<void> {
     this.releaseWaiting();
+    this.#finishing = true;
     await this.#taken.end(deadline);
+    this.#finishing = false;
     for (const held of this.#held) held.abandon();
   }
 
@@ -106,7 +113,9 @@ export class Worker<Result extends Outcome = Outcome> implements Job {
   }
 
   #accept(lease: Lease<Result>, askedAt: number, stopped: AbortSignal): void {
-    const { logger, groupSize } = this.#options;
+    const { logger, groupSize, inRuns } = this.#options;
+    const runs = inRuns ? KeyRuns.of(lease.deliveries) : undefined;
+    const first = runs?.first ?? lease.deliveries;
     const size = sizeOf(lease.deliveries);
     this.#prefetch.hold(size);
     this.#taken.track(
@@ -125,11 +134,15 @@ export class Worker<Result extends Outcome = Outcome> implements Job {
           },
         });
         this.#held.push(held);
-        for (let start = 0; start < lease.deliveries.length; start += groupSize) {
-          this.#waiting.push({ held, deliveries: lease.deliveries.slice(start, start + groupSize) });
+        for (let start = 0; start < first.length; start += groupSize) {
+          this.#waiting.push({ held, runs, deliveries: first.slice(start, start + groupSize) });
         }
       }),
     );
+    this.#startServing();
+  }
+
+  #startServing(): void {
     while (this.#running < this.#options.concurrency && this.#waiting.length > 0) void this.#serve();
   }
 
@@ -155,11 +168,26 @@ export class Worker<Result extends Outcome = Outcome> implements Job {
         this.#report(error, began);
       }
       this.#prefetch.observe(performance.now() - began);
-      for (const [index, delivery] of deliveries.entries()) held.decide(delivery, outcomes[index] ?? AFTER_OWN_FAILURE);
-      if (replaced) return;
+      this.#decide(group, (index) => outcomes[index] ?? AFTER_OWN_FAILURE);
+      if (replaced) return this.#startServing();
     }
     this.#running--;
     this.#askForMore();
+  }
+
+  /** The next message of each run then waits for its turn, or the rest of the run is given back. */
+  #decide({ held, deliveries, runs }: Group<Result>, outcomeAt: (index: number) => Result | Outcome): void {
+    const goesOn = runs?.goOn && !this.#finishing;
+    const next: Delivery[] = [];
+    deliveries.forEach((delivery, index) => {
+      const outcome = outcomeAt(index);
+      const follower = runs?.after(delivery);
+      const continues = follower !== undefined && goesOn === true && outcome.kind === 'ack';
+      held.decide(delivery, outcome, continues);
+      if (continues) next.push(follower);
+      else for (let rest = follower; rest; rest = runs?.after(rest)) held.decide(rest, RELEASE);
+    });
+    if (next.length > 0) this.#waiting.push({ held, runs, deliveries: next });
   }
 
   /** An outage fails every message in hand, and one line a second says as much. */
@@ -181,6 +209,6 @@ export class Worker<Result extends Outcome = Outcome> implements Job {
     if (released.length === 0) return;
     this.#waiting = this.#waiting.filter(({ held }) => only && held !== only);
     this.#prefetch.forget();
-    for (const { held, deliveries } of released) for (const delivery of deliveries) held.decide(delivery, RELEASE);
+    for (const group of released) this.#decide(group, () => RELEASE);
   }
 }

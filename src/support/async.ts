@@ -12,8 +12,21 @@ export function once<T>(work: () => Promise<T>): () => Promise<T> {
   };
 }
 
+/** What we need of an `AbortSignal`. */
+export interface Abortable {
+  readonly aborted: boolean;
+  readonly reason: unknown;
+  throwIfAborted(): void;
+  addEventListener(type: 'abort', listener: () => void): void;
+  removeEventListener(type: 'abort', listener: () => void): void;
+}
+
+export function timedOut(milliseconds: number): PostriderError {
+  return new PostriderError('timeout', `timed out after ${milliseconds} ms`);
+}
+
 /** Stops waiting when the signal aborts. The work itself is abandoned, not cancelled. */
-export function untilAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+export function untilAborted<T>(work: Promise<T>, signal: Abortable | undefined): Promise<T> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
     const abort = (): void => reject(signal.reason);
@@ -29,8 +42,7 @@ export async function withDeadline<T>(
   work: (signal: AbortSignal) => Promise<T>,
   controller: AbortController = new AbortController(),
 ): Promise<T> {
-  const expire = (): void => controller.abort(new PostriderError('timeout', `timed out after ${milliseconds} ms`));
-  const timer = setTimeout(expire, milliseconds);
+  const timer = setTimeout(() => controller.abort(timedOut(milliseconds)), milliseconds);
   try {
     return await work(controller.signal);
   } finally {

@@ -101,6 +101,8 @@ export interface Intake {
   awaitEarlier?(): Promise<void>;
   /** Its reader records each success with a durable commit in that database. */
   readonly commitsHere?: boolean;
+  /** Its reader keeps the order of a key itself, so one lease may hold a run of the key's messages. */
+  readonly inRuns?: boolean;
   /** True while messages may join the queue for a key that is in use, so every keyed message must pass through it. */
   queuesAllKeys?(): boolean;
   /** Called before the answer to a push that ended in a dead letter, as nothing may run after it. It never rejects. */

@@ -151,7 +151,7 @@ export class PostgresTransport implements Transport {
       (queue: Queue) =>
       (wake: () => void): Watch =>
         allOf(queue.watch(wake), ...channels.map((channel) => this.#db.wakeups.watch(channel, wake)));
-    const takeOwn = (limit: number): Promise<Taken> => takeFilling(intake.queue, limit, intake.commitsHere);
+    const takeOwn = (limit: number): Promise<Taken> => takeFilling(intake.queue, limit, intake);
     if (this.local) return { take: takeOwn, watch: watching(intake.queue), pushTo() {} };
     const atBroker = this.#queue(spec.name);
     const apart = throughQueue({ take: (limit) => takeFilling(atBroker, limit), watch: watching(atBroker) }, intake);
@@ -278,8 +278,9 @@ function inAnyVersion(type: string): string {
   return isPattern(type) ? type : `${versionOf(type).name}.v*`;
 }
 
-function takeFilling(queue: Queue, limit: number, commitsHere = false): Promise<Taken> {
-  return queue.take(limit, { take: { name: 'take_subscribed' }, commitsHere }).catch(explainGap);
+function takeFilling(queue: Queue, limit: number, { commitsHere, inRuns }: Partial<Intake> = {}): Promise<Taken> {
+  const take = { name: 'take_subscribed', also: { in_runs: inRuns } };
+  return queue.take(limit, { take, commitsHere }).catch(explainGap);
 }
 
 function explainGap(error: unknown): never {

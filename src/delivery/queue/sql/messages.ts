@@ -64,6 +64,7 @@ $$;
 -- A large table that holds messages indexes this as message_span, so that expiry finds the rows that matter to it.
 create or replace function postrider.span(p_ids bigint[]) returns int8range language plpgsql immutable strict as $$
 begin
+  if cardinality(p_ids) = 1 then return int8range(p_ids[1], p_ids[1], '[]'); end if;
   return (select int8range(min(id), max(id), '[]') from unnest(p_ids) id);
 end $$;
 `;

@@ -2,8 +2,16 @@ import { INDEXES_ONLY, trigger } from '../../../db/schema-part.js';
 
 /** A queue as a whole, and the helpers that the other files share. */
 export const QUEUES: string = `
-create or replace function postrider.queue_id(p_name text) returns bigint language sql stable
-  as $$ select id from postrider.queues where name = p_name $$;
+create or replace function postrider.queue_id(p_name text) returns bigint language plpgsql stable as $$
+begin
+  return (select id from postrider.queues where name = p_name);
+end $$;
+
+-- False for a queue that is empty, that has only dead letters and what they hold, or that does not exist.
+create or replace function postrider.has_work(p_name text) returns boolean language plpgsql stable as $$
+begin
+  return exists (select from postrider.queues where name = p_name and due_at is not null);
+end $$;
 
 create or replace function postrider.queue_name(p_queue bigint) returns text language sql stable
   as $$ select name from postrider.queues where id = p_queue $$;
@@ -101,12 +109,14 @@ begin
 end $$;
 
 -- Replaces a batch with several, alike in all else. A new one begins at each of the positions, which must rise.
+-- If it has a key, the others wait behind the first.
 create or replace function postrider.cut_batch(p_queue bigint, p_position bigint, p_cuts bigint[]) returns void
 language plpgsql as $$
 begin
   with whole as (delete from postrider.batches where queue_id = p_queue and position = p_position returning *)
-  insert into postrider.batches (queue_id, position, enqueued_at, due_at, lease, failures, interruptions, bytes, message_ids)
-  select w.queue_id, w.position + p.first - 1, w.enqueued_at, w.due_at, w.lease, w.failures, w.interruptions, p.bytes, p.ids
+  insert into postrider.batches (queue_id, position, enqueued_at, due_at, lease, failures, interruptions, bytes, key, message_ids)
+  select w.queue_id, w.position + p.first - 1, w.enqueued_at, case when w.key is null or p.first = 1 then w.due_at end,
+    w.lease, w.failures, w.interruptions, p.bytes, w.key, p.ids
   from whole w, lateral (
     select min(n) as first, sum(octet_length(m.body)) as bytes, array_agg(u.id order by n) as ids
     from unnest(w.message_ids) with ordinality u(id, n), postrider.message(u.id) m
@@ -114,10 +124,11 @@ begin
 end $$;
 
 -- After rows have left, makes the first message of each of their keys due. None stands before its p_after.
-create or replace function postrider.advance_keys(p_queue bigint, p_keys text[], p_after bigint[], p_now timestamptz)
-returns void language plpgsql ${INDEXES_ONLY} as $$
+-- One that is leased stays so until p_leased_until.
+create or replace function postrider.advance_keys(p_queue bigint, p_keys text[], p_after bigint[], p_now timestamptz,
+  p_leased_until timestamptz default null) returns void language plpgsql ${INDEXES_ONLY} as $$
 begin
-  update postrider.batches set due_at = p_now
+  update postrider.batches set due_at = coalesce(case when lease is not null then p_leased_until end, p_now)
   where ctid = any (array(
     select (
       select case when b.due_at is null and not b.parked then b.ctid end from postrider.batches b

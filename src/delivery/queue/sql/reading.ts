@@ -35,7 +35,7 @@ language sql stable as $$ select unnest(message_ids), parked from postrider.batc
 
 -- The messages that wait behind the one parked at this position.
 create or replace function postrider.count_behind(p_queue bigint, p_position bigint) returns bigint language sql stable as $$
-  select count(*) from postrider.batches
+  select coalesce(sum(size), 0) from postrider.batches
   where queue_id = p_queue and position > p_position
     and key = (select key from postrider.batches where queue_id = p_queue and position = p_position and parked)
 $$;
@@ -48,12 +48,12 @@ language sql stable as $$
   where queue_id = p_queue and position <= p_through order by position limit p_limit
 $$;
 
--- Messages that wait behind their key are not due. The count stops at about p_limit.
+-- Messages that wait behind their key are not due, even if they share its first one's row. The count stops at about p_limit.
 create or replace function postrider.count_due(p_queue bigint, p_limit int, p_now timestamptz) returns bigint
 language plpgsql stable as $$
 begin
   return (select coalesce(sum(size), 0) from (
-    select size from postrider.batches
+    select case when key is null then size else 1 end as size from postrider.batches
     where queue_id = p_queue and due_at between (select due_at from postrider.queues where id = p_queue) and p_now
     order by due_at limit p_limit) due);
 end $$;

@@ -38,8 +38,8 @@ begin
   insert into postrider.log (topic_id, position, published_at, bytes, keyed, types, message_ids, message_span)
   values (v_topic, postrider.topic_head(v_topic) + 1, postrider.now(), p_bytes, p_keyed, p_types, p_ids, postrider.span(p_ids));
   -- Readers of a few events listen for their names, so that one which nobody wants wakes nobody.
-  perform postrider.wake(p_domain || '/' || p_topic);
-  perform postrider.wake(p_domain || '/' || p_topic || '/' || left(postrider.event_name(type), 200)) from unnest(p_types) type;
+  perform postrider.wake(concat_ws('/', p_domain, p_topic, left(postrider.event_name(type), 200)))
+  from unnest(p_types || null::text) type;
 end $$;
 
 -- The way out of a system, described in outlet.ts. Nothing may overtake what waits in the queue.
@@ -50,7 +50,7 @@ declare
   v_queue text := format('${outboundQueueName('%s', '%s')}', p_source, p_topic);
 begin
   if coalesce(cardinality(p_ids), 0) = 0 then return; end if;
-  if p_direct and (select due_at from postrider.queue_state(postrider.queue_id(v_queue))) is null then
+  if p_direct and not postrider.has_work(v_queue) then
     perform postrider.publish(p_domain => split_part(p_source, '/', 3), p_topic => p_topic, p_ids => p_ids,
       p_bytes => coalesce(p_bytes, (select sum(octet_length(body))::int from postrider.messages_at(p_ids))),
       p_keyed => p_keyed, p_types => p_types);

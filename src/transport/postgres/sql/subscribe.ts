@@ -58,11 +58,13 @@ create or replace function postrider.subscribe(p_queue bigint, p_topic int, p_ty
   select topic_id from postrider.subscriptions where queue_id = p_queue;
 $$;
 
--- Adds the next stretch of the log to the subscription's queue, and returns the new cursor.
-create or replace function postrider.fill(p_queue bigint) returns bigint language plpgsql as $$
+-- Adds the next stretch of the log to the subscription's queue, and returns the new cursor. If it has no keys and at most
+-- p_limit messages, it is added under p_lease, which spares a take.
+create or replace function postrider.fill(p_queue bigint, p_in_runs boolean default false, p_lease uuid default null,
+  p_limit int default 0, p_duration float8 default 0) returns bigint language plpgsql as $$
 declare
-  c_size constant int := 1000;
-  c_bytes constant int := 1024 * 1024;
+  v_max_size int := 1000;
+  v_max_bytes int := 1024 * 1024;
   s postrider.subscriptions;
   v_entry postrider.log;
   v_wanted bigint[];
@@ -79,7 +81,7 @@ begin
   perform postrider.refuse_gap(s.missed);
   for v_entry in select * from postrider.log where topic_id = s.topic_id and position > s.cursor order by position loop
     -- A batch has one time of publishing, by which its reader judges whether it was owed.
-    exit when v_read > 0 and (v_read + v_entry.size > c_size or v_bytes + v_entry.bytes > c_bytes
+    exit when v_read > 0 and (v_read + v_entry.size > v_max_size or v_bytes + v_entry.bytes > v_max_bytes
       or v_entry.published_at > v_published_at + interval '1 minute');
     v_read := v_read + v_entry.size;
     s.cursor := v_entry.position + v_entry.size - 1;
@@ -90,6 +92,8 @@ begin
     v_bytes := v_bytes + v_entry.bytes;
     v_keyed := v_keyed or v_entry.keyed;
     v_published_at := coalesce(v_published_at, v_entry.published_at);
+    -- A longer stretch has longer runs, and so needs fewer rows.
+    if v_keyed and p_in_runs then v_max_size := 8000; v_max_bytes := 4000000; end if;
   end loop;
   if v_read = 0 then return s.cursor; end if;
 
@@ -101,30 +105,44 @@ begin
         group by m.source, coalesce(m.versions, u.id::text) order by max(n));
     end if;
   end if;
-  perform postrider.enqueue(p_queue, v_ids, p_ordered => v_keyed, p_bytes => v_bytes, p_enqueued_at => v_published_at);
+  if v_keyed or cardinality(v_ids) > p_limit then p_lease := null; p_duration := 0; end if;
+  perform postrider.enqueue(p_queue, v_ids, p_ordered => v_keyed, p_bytes => v_bytes, p_enqueued_at => v_published_at,
+    p_in_runs => p_in_runs, p_lease => p_lease, p_delay => p_duration);
   update postrider.subscriptions set cursor = s.cursor where queue_id = p_queue;
   return s.cursor;
 end $$;
 
 create or replace function postrider.take_subscribed(p_queue bigint, p_limit int, p_duration float8,
-  out o_lease uuid, out o_bytes int, out o_next_in float8)
+  p_in_runs boolean default false, out o_lease uuid, out o_bytes int, out o_next_in float8)
 language plpgsql ${INDEXES_ONLY} as $$
 declare
   v_cursor bigint;
   v_head bigint;
   v_missed boolean;
+  v_idle boolean;
 begin
-  select cursor, postrider.topic_head(topic_id), missed into v_cursor, v_head, v_missed
-  from postrider.subscriptions where queue_id = p_queue;
+  select cursor, postrider.topic_head(topic_id), missed, due_at is null into v_cursor, v_head, v_missed, v_idle
+  from postrider.subscriptions, postrider.queue_state(p_queue) where queue_id = p_queue;
   if not found then raise exception 'The subscription was removed. Restart the service to create it again'; end if;
   if v_missed then perform postrider.refuse_gap(v_missed); end if;
+  if v_idle and v_cursor >= v_head then return; end if;
 
-  -- Messages that wait behind their key are not due, so a blocked key never stops the reading.
-  for stretch in 1 .. (p_limit + 999) / 1000 loop
-    exit when v_cursor >= v_head or postrider.count_due(p_queue, p_limit, postrider.now()) >= p_limit;
-    v_cursor := postrider.fill(p_queue);
-  end loop;
-  select * into o_lease, o_bytes, o_next_in from postrider.take(p_queue, p_limit, p_duration);
+  -- A reader that wants more than one stretch gets them from a take.
+  v_idle := v_idle and p_limit <= 1000;
+  if v_idle then
+    o_lease := gen_random_uuid();
+    v_cursor := postrider.fill(p_queue, p_in_runs, o_lease, p_limit, p_duration);
+    o_bytes := postrider.leased_bytes(o_lease);
+    o_next_in := p_duration;
+  end if;
+  if o_bytes is null then
+    -- Messages that wait behind their key are not due, so a blocked key never stops the reading.
+    for stretch in 1 + v_idle::int .. (p_limit + 999) / 1000 loop
+      exit when v_cursor >= v_head or postrider.count_due(p_queue, p_limit, postrider.now()) >= p_limit;
+      v_cursor := postrider.fill(p_queue, p_in_runs);
+    end loop;
+    select * into o_lease, o_bytes, o_next_in from postrider.take(p_queue, p_limit, p_duration, p_in_runs);
+  end if;
   if v_cursor < v_head then o_next_in := 0; end if;
 end $$;
 
