@@ -33,7 +33,11 @@ declare
 begin
   -- Repeats are rare, and a plain insert costs half of one that expects conflicts.
   begin
-    ${INSERT_ALL};
+    if p_order_keys is null then
+      insert into postrider.inbox (handled_at, key, consumer_id, attempt) select v_now, unnest(p_keys), p_consumer, p_attempt;
+    else
+      ${INSERT_ALL};
+    end if;
     return '';
   exception when unique_violation then
     with fresh as (${INSERT_ALL} on conflict do nothing returning key)

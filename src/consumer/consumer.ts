@@ -27,6 +27,7 @@ export class Consumer {
       ),
       commitsHere: settings.transaction,
       inRuns: true,
+      sharedReads: handling.sharedReads,
       announceDead: () => deadTopic.flush(),
     });
     this.register = db.oncePerOpening(async () => {

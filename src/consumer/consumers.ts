@@ -1,6 +1,7 @@
 import { handlerConnections } from '../db/handler-connections.js';
 import type { Transactor } from '../db/transaction.js';
 import { embeddedVacuum } from '../delivery/queue/expiry.js';
+import { SharedReads } from '../delivery/queue/shared-reads.js';
 import type { Feature, Runtime } from '../runtime.js';
 import { checkFunction } from '../support/checks.js';
 import { type Duration, toMilliseconds } from '../support/duration.js';
@@ -50,6 +51,8 @@ export class Consumers implements Feature {
   /** One for each system that the consumer reads. */
   readonly #byName = new Map<string, Consumer[]>();
   readonly #deadLetterRetention: number | undefined;
+  readonly #sharedReads = new SharedReads();
+  readonly #readers = new Map<string, number>();
   #deadTopic: DeadLetterTopic | undefined;
 
   constructor(runtime: Runtime, transactor: Transactor<unknown>, { deadLetterRetention }: ConsumersOptions) {
@@ -102,7 +105,7 @@ export class Consumers implements Feature {
     const deadTopic = this.#deadTopic;
     this.#byName.set(
       name,
-      parts.map((settings) => new Consumer({ ...shared, settings }, deadTopic)),
+      parts.map((settings) => new Consumer({ ...shared, settings, sharedReads: this.#share(settings) }, deadTopic)),
     );
   }
 
@@ -124,6 +127,13 @@ export class Consumers implements Feature {
         names.set(id, name);
       }
     }
+  }
+
+  /** Only consumers that want the same types of one system take the same stretches. */
+  #share({ source, events }: ConsumerSettings): () => SharedReads | undefined {
+    const kind = `${source} ${events.wanted.toSorted()}`;
+    this.#readers.set(kind, (this.#readers.get(kind) ?? 0) + 1);
+    return () => ((this.#readers.get(kind) as number) > 1 ? this.#sharedReads : undefined);
   }
 
   #connections(): FairPool {

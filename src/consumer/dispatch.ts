@@ -17,7 +17,8 @@ export function dispatcher(
   // A batch gains nothing from a round trip less, and with a concurrency of 1 each event waits for the last commit.
   const overlaps = settings.batchSize === 1 && settings.concurrency > 1;
   const decodeAndCall: Run = async (deliveries, stopped, makeWay) => {
-    const { state } = feed;
+    // An event may have waited in its lease since before an erasure.
+    const state = await feed.current();
     const decoded = await decode(invocation, deliveries, state.skipThrough);
     const byKey = new Map<string, Received>();
     // Of an emit's versions the newest comes last, and so is the one that stays.

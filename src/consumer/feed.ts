@@ -83,7 +83,7 @@ export class Feed implements Source {
     if (this.#removed) return {};
     // Between two calls of runDue(), nothing was listening.
     if (this.#idle && !this.#runtime.scheduler.started) this.#lookedAt = 0;
-    const { inGap, gapsClosed, rewoundAt } = await this.#current();
+    const { inGap, gapsClosed, rewoundAt } = await this.current();
     this.#idle = true;
     if (inGap) return { nextIn: LOOK_INTERVAL };
     try {
@@ -125,7 +125,7 @@ export class Feed implements Source {
       { ...intake, queuesAllKeys },
     );
     subscription.pushTo(async (delivery) =>
-      (await this.#current()).inGap || !this.#deliver ? IN_GAP : this.#deliver(delivery),
+      (await this.current()).inGap || !this.#deliver ? IN_GAP : this.#deliver(delivery),
     );
     return { name, queue: intake.queue, subscription };
   }
@@ -157,7 +157,8 @@ export class Feed implements Source {
     return { lease, nextIn: lease ? taken.nextIn : 0 };
   }
 
-  #current(): SharedState | Promise<SharedState> {
+  /** The state, read again first if it has changed or is old. */
+  current(): SharedState | Promise<SharedState> {
     const interval = this.#watching?.watch.live && !this.state.inGap ? LOOK_INTERVAL_WITH_WAKEUPS : LOOK_INTERVAL;
     // The wall clock, because it also counts the time for which a serverless process was suspended.
     if (!this.#looking && Math.abs(Date.now() - this.#lookedAt) < interval) return this.state;

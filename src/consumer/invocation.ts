@@ -1,4 +1,5 @@
 import type { Transactor } from '../db/transaction.js';
+import type { SharedReads } from '../delivery/queue/shared-reads.js';
 import type { CloudEvent } from '../event/envelope.js';
 import type { Runtime } from '../runtime.js';
 import type { Share } from '../support/fair-pool.js';
@@ -19,6 +20,8 @@ export interface Handling {
   readonly connections: Share;
   /** A call that lost a conflict with another transaction is repeated while no other call runs. */
   readonly calls: ReadWriteLock;
+  /** Undefined while no other consumer of the instance reads the same events. */
+  sharedReads(): SharedReads | undefined;
   readonly settings: ConsumerSettings;
   readonly handler: BatchHandler;
   readonly meter: ConsumerMeter;

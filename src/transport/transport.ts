@@ -3,6 +3,7 @@ import type { Schema } from '../db/schema-part.js';
 import type { Backoff } from '../delivery/backoff.js';
 import type { Chores } from '../delivery/chores.js';
 import type { Queue } from '../delivery/queue/queue.js';
+import type { SharedReads } from '../delivery/queue/shared-reads.js';
 import type { Scheduler } from '../delivery/scheduler.js';
 import type { Backlog, Source } from '../delivery/source.js';
 import type { Identity } from '../event/identity.js';
@@ -103,6 +104,8 @@ export interface Intake {
   readonly commitsHere?: boolean;
   /** Its reader keeps the order of a key itself, so one lease may hold a run of the key's messages. */
   readonly inRuns?: boolean;
+  /** Undefined while no other reader in this process wants the same messages. */
+  sharedReads?(): SharedReads | undefined;
   /** True while messages may join the queue for a key that is in use, so every keyed message must pass through it. */
   queuesAllKeys?(): boolean;
   /** Called before the answer to a push that ended in a dead letter, as nothing may run after it. It never rejects. */

@@ -1,6 +1,6 @@
 import sql from 'sql-template-tag';
 import { call } from '../db/call.js';
-import type { LeasedBatch } from '../delivery/queue/lease.js';
+import type { LeasedBatch } from '../delivery/queue/leased.js';
 import { unpack } from '../delivery/queue/packing.js';
 import { isUuid } from '../event/fields.js';
 import { attributesOf, isErased } from '../event/message.js';

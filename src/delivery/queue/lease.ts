@@ -2,7 +2,8 @@ import sql, { empty, type Sql } from 'sql-template-tag';
 import { call } from '../../db/call.js';
 import type { Database } from '../../db/database.js';
 import type { Lease, Outcome, Settlement, Taken } from '../source.js';
-import { splitPacked, unpack } from './packing.js';
+import { deliveriesOf, type LeasedBatch, readLeased } from './leased.js';
+import type { SharedReads } from './shared-reads.js';
 import type { StoredDelivery } from './stored.js';
 
 export const LEASE_DURATION = 30_000;
@@ -27,21 +28,13 @@ export interface QueueReader<Result extends Outcome> {
    * acknowledgements then need not wait for the disk: a crash that undoes one only brings a repeat.
    */
   readonly commitsHere?: boolean | undefined;
-}
-
-/** A row of `postrider.leased`. */
-export interface LeasedBatch {
-  readonly first: number;
-  readonly failures: number;
-  readonly interruptions: number;
-  readonly enqueued_at: number;
-  readonly ordered: boolean;
-  readonly ids: string;
-  readonly packed: string;
+  /** Set where other readers in this process are likely to lease the same messages. */
+  readonly sharedReads?: SharedReads | undefined;
 }
 
 interface TakeRow extends Omit<LeasedBatch, 'packed'> {
   readonly o_lease: string | null;
+  readonly o_bytes: number;
   readonly o_next_in: number | null;
   readonly packed: string | null;
 }
@@ -62,35 +55,17 @@ export async function takeFromQueue<Result extends Outcome = Outcome>(
 ): Promise<Taken<Result>> {
   const { id: queue, take } = reader;
   const rows = await db.query<TakeRow>(sql`
-    select t.o_lease, t.o_next_in, b.*${reader.commitsHere ? WITHOUT_SYNC : empty}
+    select t.*, b.*${reader.commitsHere ? WITHOUT_SYNC : empty}
     from ${call(take?.name ?? 'take', { queue, limit, duration: LEASE_DURATION, ...take?.also })} t
     left join postrider.leased(case when t.o_bytes <= ${READ_WITH_TAKE_BYTES} then t.o_lease end) b on true`);
-  const { o_lease: lease, o_next_in, packed } = rows[0] as TakeRow;
+  const { o_lease: lease, o_bytes: bytes, o_next_in, packed } = rows[0] as TakeRow;
   const nextIn = o_next_in === null ? undefined : Math.max(0, o_next_in);
   if (lease === null) return { nextIn };
-  const batches = packed === null ? await db.query(sql`select * from postrider.leased(${lease})`) : rows;
-  if (batches.length === 0) return { nextIn: 0 };
-  return { lease: new QueueLease(db, reader, lease, deliveriesOf(db, lease, batches as LeasedBatch[])), nextIn };
-}
-
-function deliveriesOf(storedIn: Database, lease: string, batches: readonly LeasedBatch[]): StoredDelivery[] {
-  const deliveries: StoredDelivery[] = [];
-  for (const { first, failures, interruptions, enqueued_at: publishedAt, ids, packed } of batches) {
-    const storedIds = ids.split(',');
-    splitPacked(packed).forEach((text, index) => {
-      deliveries.push({
-        message: unpack(text),
-        messageId: String(first + index),
-        publishedAt,
-        attempt: failures + 1,
-        interruptions,
-        storedIn,
-        storedId: storedIds[index] as string,
-        lease,
-      });
-    });
-  }
-  return deliveries;
+  const deliveries =
+    packed === null
+      ? await readLeased(db, lease, bytes, reader.sharedReads)
+      : deliveriesOf(db, lease, rows as LeasedBatch[]);
+  return deliveries.length === 0 ? { nextIn: 0 } : { lease: new QueueLease(db, reader, lease, deliveries), nextIn };
 }
 
 export class QueueLease<Result extends Outcome> implements Lease<Result> {

@@ -19,36 +19,48 @@ export function isStorable(message: Message): boolean {
 }
 
 export function unpack(packed: string): Message {
-  const [
-    type = '',
-    orderingKey,
-    id = '',
-    source = '',
-    organization,
-    subject,
-    subscription,
-    versions,
-    origin,
-    body = '',
-  ] = packed.split(FIELD);
-  return {
-    type,
-    id,
-    source,
-    organization: organization || undefined,
-    subject: subject || undefined,
-    subscription: subscription || undefined,
-    versions: versions || undefined,
-    orderingKey: orderingKey || undefined,
-    deadLetter: origin ? (JSON.parse(origin) as DeadLetterOrigin) : undefined,
-    body,
+  return unpackAll(packed)[0] as Message;
+}
+
+/** It steps through the text, since splitting it twice costs as much as parsing the bodies. */
+export function unpackAll(joined: string): Message[] {
+  const messages: Message[] = [];
+  let start = 0;
+  const until = (separator: string): string | undefined => {
+    const found = joined.indexOf(separator, start);
+    const end = found < 0 ? joined.length : found;
+    const text = end > start ? joined.slice(start, end) : undefined;
+    start = end + 1;
+    return text;
   };
+  // Neighbours mostly share these, and one string is hashed and compared only once.
+  const field = (previous: string | undefined): string | undefined => {
+    const text = until(FIELD);
+    return text === previous ? previous : text;
+  };
+  let last: Message | undefined;
+  while (start <= joined.length) {
+    last = {
+      type: field(last?.type) ?? '',
+      orderingKey: until(FIELD),
+      id: until(FIELD) ?? '',
+      source: field(last?.source) ?? '',
+      organization: until(FIELD),
+      subject: until(FIELD),
+      subscription: until(FIELD),
+      versions: until(FIELD),
+      deadLetter: originIn(until(FIELD)),
+      body: until(MESSAGE) ?? '',
+    };
+    messages.push(last);
+  }
+  return messages;
+}
+
+function originIn(text: string | undefined): DeadLetterOrigin | undefined {
+  return text === undefined ? undefined : JSON.parse(text);
 }
 
 export function joinPacked(packed: readonly string[]): string {
   return packed.join(MESSAGE);
-}
-
-export function splitPacked(joined: string): string[] {
-  return joined.split(MESSAGE);
 }

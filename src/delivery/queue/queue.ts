@@ -28,7 +28,7 @@ export class Queue implements Source {
     this.#alongside = alongside;
   }
 
-  async take(limit: number, how?: Pick<QueueReader<Outcome>, 'take' | 'commitsHere'>): Promise<Taken> {
+  async take(limit: number, how?: Pick<QueueReader<Outcome>, 'take' | 'commitsHere' | 'sharedReads'>): Promise<Taken> {
     return takeFromQueue(this.db, { ...(await this.#reader()), ...how }, limit);
   }
 

@@ -278,9 +278,13 @@ function inAnyVersion(type: string): string {
   return isPattern(type) ? type : `${versionOf(type).name}.v*`;
 }
 
-function takeFilling(queue: Queue, limit: number, { commitsHere, inRuns }: Partial<Intake> = {}): Promise<Taken> {
+function takeFilling(
+  queue: Queue,
+  limit: number,
+  { commitsHere, inRuns, sharedReads }: Partial<Intake> = {},
+): Promise<Taken> {
   const take = { name: 'take_subscribed', also: { in_runs: inRuns } };
-  return queue.take(limit, { take, commitsHere }).catch(explainGap);
+  return queue.take(limit, { take, commitsHere, sharedReads: sharedReads?.() }).catch(explainGap);
 }
 
 function explainGap(error: unknown): never {

@@ -83,23 +83,14 @@ begin
 end $$;
 
 -- Volatile, so that it sees a lease taken earlier in the same statement.
-create or replace function postrider.leased(p_lease uuid)
+create or replace function postrider.leased(p_lease uuid, p_with_messages boolean default true)
 returns table (first bigint, failures int, interruptions int, enqueued_at float8, ordered boolean, ids text, packed text)
 language plpgsql strict ${INDEXES_ONLY} as $$
 begin
   return query
-  select b.position, b.failures, b.interruptions, postrider.epoch_milliseconds(b.enqueued_at), b.key is not null, m.*
-  from postrider.batches b, lateral (
-    -- A backlog's ids mostly follow on, and one scan of a range costs half of a lookup for each.
-    select b.size > 1 and b.message_ids[b.size] - b.message_ids[1] = b.size - 1
-      and b.message_ids = array(select generate_series(b.message_ids[1], b.message_ids[1] + b.size - 1)) as consecutive
-    offset 0) shape, lateral (
-    select string_agg(id::text, ','), string_agg(either.packed, chr(30)) from (
-      (select id, postrider.packed(m) from postrider.messages m
-        where shape.consecutive and id between b.message_ids[1] and b.message_ids[b.size] order by id)
-      union all
-      select u.id, (select postrider.packed(m) from postrider.messages m where m.id = u.id)
-      from unnest(b.message_ids) u(id) where not shape.consecutive) either) m
+  select b.position, b.failures, b.interruptions, postrider.epoch_milliseconds(b.enqueued_at), b.key is not null,
+    coalesce(m.ids, array_to_string(b.message_ids, ',')), m.packed
+  from postrider.batches b, postrider.packed_at(case when p_with_messages then b.message_ids end) m
   where b.lease = p_lease order by b.position;
 end $$;
 

@@ -55,6 +55,20 @@ create or replace function postrider.messages_between(p_first bigint, p_last big
 returns setof postrider.messages language sql stable
   as $$ select * from postrider.messages where id between p_first and p_last $$;
 
+-- The messages as one text, with the ids of those that exist.
+create or replace function postrider.packed_at(p_ids bigint[]) returns table (ids text, packed text) language sql stable as $$
+  select m.* from (
+    -- A backlog's ids mostly follow on, and one scan of a range costs half of a lookup for each.
+    select cardinality(p_ids) > 1 and p_ids[cardinality(p_ids)] - p_ids[1] = cardinality(p_ids) - 1
+      and p_ids = array(select generate_series(p_ids[1], p_ids[cardinality(p_ids)])) as consecutive
+    offset 0) shape, lateral (
+    select string_agg(id::text, ','), string_agg(either.packed, chr(30)) from (
+      (select id, postrider.packed(m) from postrider.messages m
+        where shape.consecutive and id between p_ids[1] and p_ids[cardinality(p_ids)] order by id)
+      union all
+      select m.id, postrider.packed(m) from postrider.messages_at(p_ids) m where not shape.consecutive) either) m
+$$;
+
 -- All stored versions of one emit.
 create or replace function postrider.linked_messages(p_source text, p_versions text) returns setof postrider.messages
 language sql stable as $$
