@@ -130,6 +130,19 @@ test('accepts every concurrent repeat of an id, and publishes one', async () => 
   expect(await database.query('select sum(cardinality(message_ids))::int as n from postrider.log')).toEqual([{ n: 2 }]);
 });
 
+test('requests that share a commit get their own answers, and one that the database refuses fails alone', async () => {
+  const { database, post, delivered } = await setUp();
+  await database.query(`alter table postrider.messages add check (event_id <> 'cursed')`);
+  const statuses = async (bodies) => (await Promise.all(bodies.map((body) => post(body)))).map(({ status }) => status);
+  expect(await statuses([note('a'), note('b', { data: 1 }), [note('c'), note('d')], note('e')])).toEqual([
+    202, 400, 202, 202,
+  ]);
+  expect(await database.count('(select distinct xmin::text from postrider.messages) commits')).toBeLessThan(3);
+  const [first, cursed, last] = await statuses([note('f'), [note('g'), note('cursed')], note('h')]);
+  expect([first, cursed >= 500, last]).toEqual([202, true, 202]);
+  expect((await delivered()).map(({ id }) => id).sort()).toEqual(['a', 'c', 'd', 'e', 'f', 'h']);
+});
+
 test('does not say that an event is stored when its commit fails', async () => {
   const { database, post, logger } = await setUp();
   await database.query(

@@ -3,13 +3,15 @@ import { transactorOf } from '../db/transaction.js';
 import type { Identity } from '../event/identity.js';
 import { parseJson } from '../event/json.js';
 import { cancelScheduled } from '../outbox/cancel.js';
+import type { EncodedEmit } from '../outbox/versions.js';
 import { checkKeys } from '../support/checks.js';
-import { PostriderError } from '../support/errors.js';
+import { isTracing, traceEmit } from '../telemetry/tracing.js';
 import { MAX_BATCH, readPostedEvents } from './cloudevents.js';
-import { locate, type PostedEmit, toEmits } from './posted-emits.js';
+import { locate, toEmits } from './posted-emits.js';
 import { Problem } from './problem.js';
 import type { AddRoute } from './routes.js';
 import type { Services } from './services.js';
+import { sharedCommit } from './shared-commit.js';
 
 /** Above the largest `maxEventBytes`. */
 const MAX_EVENTS_BODY_BYTES = 10 * 1024 * 1024;
@@ -17,6 +19,7 @@ const MAX_EVENTS_BODY_BYTES = 10 * 1024 * 1024;
 export function addEventRoutes(add: AddRoute, { runtime, emitter }: Services): void {
   const { identity } = runtime;
   const transact = transactorOf(runtime.db);
+  const commit = sharedCommit(runtime.db, emitter);
   const event = eventSchema(identity);
   add(
     {
@@ -45,15 +48,13 @@ export function addEventRoutes(add: AddRoute, { runtime, emitter }: Services): v
         );
       }
       const posted = readPostedEvents(c.req.raw.headers, body, emitter.maxEventBytes);
-      const runs = toRuns(toEmits(identity, emitter, posted));
-      await transact(async (tx) => {
-        for (const run of runs) {
-          const inputs = run.map(({ input }) => input);
-          await emitter.emit(tx, (run[0] as PostedEmit).definition, inputs).catch((error: unknown) => {
-            throw locateInRun(error, run, posted.length);
-          });
-        }
-      });
+      const emits: EncodedEmit[] = [];
+      for (const { index, definition, input } of toEmits(identity, emitter, posted)) {
+        const encode = (traceparent?: string) => emitter.encode(definition, [input], traceparent);
+        const encoding = isTracing() ? traceEmit(definition.type, 1, encode) : encode();
+        emits.push(...(await encoding.catch((error: unknown) => Promise.reject(locate(error, index, posted.length)))));
+      }
+      await commit(emits);
       return { ids: posted.map(({ attributes }) => (attributes as { id: string }).id) };
     },
   );
@@ -74,25 +75,6 @@ export function addEventRoutes(add: AddRoute, { runtime, emitter }: Services): v
       return transact((tx) => cancelScheduled(identity, tx, request.scheduleKey));
     },
   );
-}
-
-/** Neighbours of one type. They are not grouped further, since events of several types can share an ordering key. */
-function toRuns(emits: readonly PostedEmit[]): PostedEmit[][] {
-  const runs: PostedEmit[][] = [];
-  for (const emit of emits) {
-    const last = runs.at(-1);
-    if (last?.[0]?.definition === emit.definition) last.push(emit);
-    else runs.push([emit]);
-  }
-  return runs;
-}
-
-/** `emit` knows only an event's place in its run. */
-function locateInRun(error: unknown, run: readonly PostedEmit[], batchSize: number): unknown {
-  if (!(error instanceof PostriderError)) return error;
-  const [prefix = '', offset = 0] = /^At index (\d+): /.exec(error.message) ?? [];
-  const { index } = run[Number(offset)] as PostedEmit;
-  return locate(prefix ? new PostriderError(error.code, error.message.slice(prefix.length)) : error, index, batchSize);
 }
 
 function eventSchema({ source, namespace }: Identity): z.ZodType {

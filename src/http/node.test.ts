@@ -73,7 +73,7 @@ test('stores nothing, and reports no failure, when a client leaves in the middle
   const [arrived, handled] = [gate(), gate()];
   const { port } = await serve((request, response) => {
     farm.handler(request, response).then(handled.open);
-    request.once('resume', arrived.open);
+    request.on('newListener', (event) => event === 'readable' && arrived.open());
   });
   const socket = connect(port, '127.0.0.1');
   socket.write(

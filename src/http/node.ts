@@ -20,10 +20,10 @@ const BODY_IS_LOST =
   'In Fastify, register postriderPlugin from postrider/fastify';
 
 export function nodeHandler(app: OpenAPIHono, basePath: string): NodeHandler {
-  const listener = listenerFor((request, incoming) =>
+  const listener = listenerFor((request, { incoming, outgoing }) =>
     bodyIsLost(incoming)
       ? new Problem(500, 'body_already_read', BODY_IS_LOST).toResponse()
-      : app.fetch(request, { incoming, bodyWasParsed: restoreBody(incoming) }),
+      : app.fetch(request, { incoming, outgoing, bodyWasParsed: restoreBody(incoming) }),
   );
 
   return async (request: ExpressRequest, response, next) => {

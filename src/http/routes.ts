@@ -1,6 +1,9 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type OpenAPIHono, z } from '@hono/zod-openapi';
 import type { Context } from 'hono';
 import { rawTextOf } from '../event/json.js';
+import type { AnyRequest } from '../receiver/request.js';
 import { invalid, show } from '../support/errors.js';
 import { type Access, callerOf, guard } from './auth.js';
 import { readText } from './body.js';
@@ -36,14 +39,14 @@ export function routesOf(app: OpenAPIHono, { runtime, webhooks }: Services, sett
     describeRoute(app, { ...route, ...(writes && { headers: IDEMPOTENCY_HEADER }) });
     app.on(method, route.path.replace(/\{(\w+)\}/g, ':$1'), guard(runtime, settings, route.access), async (c) => {
       checkQuery(c, route.query);
-      const body = writes ? await readText(c.req.raw, route.maxBodyBytes) : '';
+      const body = writes ? await readText(bodySourceOf(c), route.maxBodyBytes) : '';
       const work = async (): Promise<Answer> => ({ status, body: textOf(await handler(c, body)) });
       const key = writes ? c.req.header('idempotency-key') : undefined;
-      if (key === undefined) return respond(await work());
+      if (key === undefined) return respond(c, await work());
       // In binary mode, headers are part of an event. A retry may renew its time and its trace.
       const attributes = [...c.req.raw.headers].filter(([name]) => /^ce-(?!(time|traceparent|tracestate)$)/.test(name));
       const parts = [method, c.req.path, ...attributes.flat(), body];
-      return respond(await keys.run({ key, caller: callerOf(c), parts, repeatable, secret }, work));
+      return respond(c, await keys.run({ key, caller: callerOf(c), parts, repeatable, secret }, work));
     });
   };
 }
@@ -60,9 +63,24 @@ function textOf(result: unknown): string {
   return rawTextOf(result) ?? JSON.stringify(result) ?? '';
 }
 
-function respond({ status, body, replayed }: Answer): Response {
-  const headers = new Headers({ 'cache-control': 'no-store' });
-  if (body) headers.set('content-type', 'application/json');
-  if (replayed) headers.set('idempotent-replayed', 'true');
-  return new Response(body || null, { status, headers });
+/**
+ * On Node 20, a web stream for the body costs as much as all the rest of a small request. So Node's own request is read,
+ * unless the `authorize` hook has had the web one, or the body has no stated length and may have to be drained.
+ */
+function bodySourceOf(c: Context): AnyRequest {
+  const incoming: IncomingMessage | undefined = c.env?.incoming;
+  return incoming?.headers['content-length'] && callerOf(c).role === 'key' ? incoming : c.req.raw;
+}
+
+/** Writes to Node's own response where there is one, for the same reason. */
+function respond(c: Context, { status, body, replayed }: Answer): Response {
+  const headers = {
+    'cache-control': 'no-store',
+    ...(body && { 'content-type': 'application/json', 'content-length': String(Buffer.byteLength(body)) }),
+    ...(replayed && { 'idempotent-replayed': 'true' }),
+  };
+  const outgoing: ServerResponse | undefined = c.env?.outgoing;
+  if (!outgoing) return new Response(body || null, { status, headers });
+  outgoing.writeHead(status, headers).end(body);
+  return RESPONSE_ALREADY_SENT;
 }

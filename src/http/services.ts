@@ -3,7 +3,8 @@ import type { Auditing } from '../audit.js';
 import type { ConsumerOperations } from '../consumer/consumers.js';
 import type { Erasing } from '../erasure/erasure.js';
 import type { Inspection } from '../inspect/inspection.js';
-import type { Emitter, Runtime } from '../runtime.js';
+import type { Outbox } from '../outbox/outbox.js';
+import type { Runtime } from '../runtime.js';
 import type { ScheduleOperations } from '../schedule/scheduling.js';
 import type { BudgetOptions, RunResult } from '../support/budget.js';
 import type { WebhookFeature } from '../webhooks/webhooks.js';
@@ -11,7 +12,7 @@ import type { WebhookFeature } from '../webhooks/webhooks.js';
 /** What the routes call. */
 export interface Services extends ConsumerOperations, Inspection, Auditing, Erasing, ScheduleOperations {
   readonly runtime: Runtime;
-  readonly emitter: Emitter;
+  readonly emitter: Outbox;
   readonly webhooks: WebhookFeature | undefined;
   readonly alerts: Reporting;
   runDue(options?: BudgetOptions): Promise<RunResult>;
