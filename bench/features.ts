@@ -3,12 +3,14 @@ import { connect, createServer, type Socket } from 'node:net';
 import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import { drizzleAdapter } from 'postrider/drizzle';
+import { prismaAdapter } from 'postrider/prisma';
 import { listen } from '../test/support/ports.js';
+import { generatePrismaClient } from '../test/support/prisma-client.js';
 import { create } from './contenders/postrider.js';
 import { arrivals, ORGANIZATION } from './events.js';
 import { createFarm } from './farm.js';
 import type { Trial } from './growth.js';
-import { execute, milliseconds, perSecond, storeBacklog } from './harness.js';
+import { execute, milliseconds, perSecond, startReceiver, storeBacklog } from './harness.js';
 import { addReading, READINGS } from './workloads.js';
 
 type Farm = Awaited<ReturnType<typeof createFarm>>;
@@ -79,17 +81,52 @@ function exactlyOnce({ count = 10_000, keys = 0, far = false }) {
   };
 }
 
-async function throughDrizzle(database: string): Promise<number[]> {
-  const count = 10_000;
-  await execute(database, READINGS);
-  const made = await createFarm(database, { adapter: drizzleAdapter(drizzle(database)) });
-  const { see, all } = arrivals(count);
-  await store(made, database, count);
-  made.farm.consume({ name: 'bench', events: [made.event] }, async ({ data }, { tx }) => {
-    await tx.execute(sql`insert into readings values (${data.n}, now())`);
-    see(data.n);
-  });
-  return [await perSecond(count, () => Promise.all([all, made.farm.start()]))];
+/** `open` gives an ORM's adapter, and the way to add a reading through that ORM. */
+function through(
+  open: (database: string) => Promise<{ adapter: unknown; add(tx: never, n: number): Promise<unknown> }>,
+) {
+  return async (database: string) => {
+    const count = 10_000;
+    await execute(database, READINGS);
+    const { adapter, add } = await open(database);
+    const made = await createFarm(database, { adapter });
+    const { see, all } = arrivals(count);
+    await store(made, database, count);
+    made.farm.consume({ name: 'bench', events: [made.event] }, async ({ data }, { tx }) => {
+      await add(tx, data.n);
+      see(data.n);
+    });
+    return [await perSecond(count, () => Promise.all([all, made.farm.start()]))];
+  };
+}
+
+const throughDrizzle = through(async (database) => ({
+  adapter: drizzleAdapter(drizzle(database)),
+  add: (tx, n) => tx.execute(sql`insert into readings values (${n}, now())`),
+}));
+
+const throughPrisma = through(async (connectionString) => {
+  const [{ PrismaClient }, { PrismaPg }] = [await generatePrismaClient(), await import('@prisma/adapter-pg')];
+  return {
+    adapter: prismaAdapter(new PrismaClient({ adapter: new PrismaPg({ connectionString }) })),
+    add: (tx, n) => tx.$executeRaw`insert into readings values (${n}, now())`,
+  };
+});
+
+/** Events a second until an endpoint in another process has them all. */
+async function toWebhook(database: string, count: number, { backfill = false, filtered = false }): Promise<number> {
+  const made = await createFarm(database, { webhook: true });
+  const { ready: url, all } = await startReceiver(count);
+  const hooks = made.farm.webhooks.for(ORGANIZATION);
+  const subscribe = (fields = {}) => hooks.create({ url, types: [made.event.type], ...fields });
+  if (filtered)
+    await subscribe({ filter: { subject: ['wanted'] } }).then(() => subscribe({ filter: { 'data.n': [-1] } }));
+  await store(made, database, count, { subject: 'wanted' });
+  if (!backfill) return perSecond(count, () => Promise.all([all, made.farm.start()]));
+  await made.farm.runDue(LONG);
+  const { id } = await subscribe();
+  await made.farm.start();
+  return perSecond(count, () => Promise.all([all, hooks.backfill(id, { since: new Date(Date.now() - 3_600_000) })]));
 }
 
 export const features: Record<string, Trial> = {
@@ -101,6 +138,7 @@ export const features: Record<string, Trial> = {
       'on one hot key': exactlyOnce({ count: 2000, keys: 1 }),
       '2 ms from Postgres': exactlyOnce({ far: true }),
       'through Drizzle': throughDrizzle,
+      'through Prisma': throughPrisma,
     },
     once: true,
   },
@@ -129,6 +167,15 @@ export const features: Record<string, Trial> = {
       });
       return perSecond(count, () => Promise.all([all, made.farm.start()]));
     },
+  ),
+  backfill: atSizes('A backfill of a new webhook subscription', 'events/s', [5000, 50_000], (database, count) =>
+    toWebhook(database, count, { backfill: true }),
+  ),
+  filter: atSizes(
+    'Webhooks through a filter on the subject that passes all, beside one on the data that passes none',
+    'events/s',
+    [5000, 50_000],
+    (database, count) => toWebhook(database, count, { filtered: true }),
   ),
   rate: atSizes('A consumer whose rate limit is not reached', 'events/s', [500, 5000], async (database, count) => {
     const made = await createFarm(database);

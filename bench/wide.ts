@@ -182,6 +182,14 @@ export const wide: Record<string, Trial> = {
       farm.replay({ consumer: 'bench', since: new Date(Date.now() - 3_600_000), reprocess: true }),
     ),
   ),
+  refill: bySize('Replay that finds nothing missing', async (database, count, bytes) => {
+    const made = await createFarm(database);
+    made.farm.consume({ name: 'bench', events: [made.event] }, () => {});
+    await commitAll(made, count, bytes);
+    await made.farm.runDue(LONG);
+    const since = new Date(Date.now() - 3_600_000);
+    return perSecond(count, () => made.farm.replay({ consumer: 'bench', since }).then(() => made.farm.runDue(LONG)));
+  }),
   pglite,
   alerts: {
     title: 'Reports to alerts, one after another',

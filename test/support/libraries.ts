@@ -1,7 +1,3 @@
-import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync, symlinkSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { PrismaPg } from '@prisma/adapter-pg';
 import { sql as drizzleSql } from 'drizzle-orm';
 import { drizzle as drizzleOnPg } from 'drizzle-orm/node-postgres';
@@ -22,7 +18,7 @@ import { sequelizeAdapter } from 'postrider/sequelize';
 import { typeormAdapter } from 'postrider/typeorm';
 import { onTestFinished } from 'vitest';
 import { once } from '../../src/support/async.js';
-import { ROOT } from './processes.js';
+import { generatePrismaClient } from './prisma-client.js';
 
 /** The size of each library's pool, which is no library's default. */
 export const POOL_SIZE = 6;
@@ -37,23 +33,6 @@ function postgresJsFor(url, options = {}) {
   const sql = postgres(url, { max: POOL_SIZE, onnotice() {}, ...options });
   onTestFinished(() => sql.end({ timeout: 0 }));
   return sql;
-}
-
-async function generatePrismaClient() {
-  const folder = mkdtempSync(join(tmpdir(), 'postrider-prisma-'));
-  symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
-  const schema = join(ROOT, 'test/fixtures/prisma/schema.prisma');
-  execFileSync(process.execPath, [join(ROOT, 'node_modules/prisma/build/index.js'), 'generate', '--schema', schema], {
-    stdio: 'pipe',
-    // Generating needs no schema engine, and naming one keeps Prisma from downloading it.
-    env: {
-      ...process.env,
-      PRISMA_CLIENT_FOLDER: join(folder, 'client'),
-      PRISMA_SCHEMA_ENGINE_BINARY: process.execPath,
-      CHECKPOINT_DISABLE: '1',
-    },
-  });
-  return import(join(folder, 'client/client.ts')).finally(() => rmSync(folder, { recursive: true }));
 }
 
 const prismaClient = once(generatePrismaClient);
