@@ -56,3 +56,27 @@ test('an audit reaches no further back than history, and says so', async () => {
   await after(0, '2d');
   expect(await audit(id)).toMatchObject({ owed: 0, unseen: [expect.stringContaining('reaches back only')] });
 });
+
+test('events that come one by one share rows, and keep their own times, replies and order', async () => {
+  const { database, farm, subscribe, after } = await audited();
+  const { history, requests } = await subscribe((_, response) => {
+    if (requests.length === 3) return void response.end('thanks');
+    return requests.length === 6 ? 500 : 204;
+  });
+  const ids = [];
+  const times = [];
+  for (let n = 0; n < 8; n++) {
+    await database.advance('2s');
+    times.push((await database.query('select postrider.now()'))[0].now);
+    ids.push((await commit(farm, issueOpened, { ...opened('i'), id: `01900000-0000-7000-8000-00000000000${n}` })).id);
+    await after(0);
+  }
+  const rows = [await database.count('postrider.webhook_routings'), await database.count('postrider.webhook_attempts')];
+  expect(rows).toEqual([1, 3]);
+  const attempts = (await history()).toReversed();
+  expect(attempts.map(({ eventId }) => eventId)).toEqual(ids);
+  expect(attempts.map(({ at }) => times.findLastIndex((time) => time <= at))).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);
+  expect(attempts.map(({ excerpt }) => excerpt).slice(1, 4)).toEqual([null, 'thanks', null]);
+  expect(await history({ eventId: ids[3] })).toMatchObject([{ eventId: ids[3] }]);
+  expect((await farm.audit({ since: times[3] })).subscriptions).toMatchObject([{ owed: 5, handled: 4, waiting: 1 }]);
+});

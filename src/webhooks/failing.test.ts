@@ -220,6 +220,43 @@ test('trial requests spread over the backlog of an endpoint that answers 500 to 
   expect((await history({ status: 'succeeded' })).length).toBeGreaterThan(0);
 });
 
+test('each event behind those that an endpoint answers with 500 is tried, one every five seconds', async () => {
+  const { farm, subscribe, after } = await setUp({ concurrency: 1 });
+  const { requests, history } = await subscribe((request) => (eventIn(request).data.issueId === 'i27' ? 204 : 500));
+  await commit(farm, issueOpened, many(50));
+  await after(0, '13s');
+  const before = requests.length;
+  await after(...Array(4).fill('2500ms'));
+  expect(requests.length - before).toBeLessThanOrEqual(3);
+  await after(...Array(40).fill('5s'));
+  expect(await history({ status: 'succeeded' })).toHaveLength(1);
+});
+
+test('the trial requests to an endpoint that answers 503 back off', async () => {
+  const { farm, subscribe, after } = await setUp();
+  const { requests } = await subscribe(() => 503);
+  await commit(farm, issueOpened, many(200));
+  await after(0);
+  const burst = requests.length;
+  await after(...Array(10).fill('5s'));
+  expect(requests.length - burst).toBe(2);
+});
+
+test.for([1, 50])('%i retries that were set while the clock was an hour fast do not wait that hour', async (count) => {
+  const { database, farm, subscribe, after } = await setUp();
+  let status = 503;
+  const { history } = await subscribe(() => status);
+  await database.advance('1h');
+  await commit(farm, issueOpened, many(count));
+  await after(0);
+  status = 204;
+  await database.resetClock();
+  await after(0);
+  expect(await history({ status: 'succeeded' })).toHaveLength(0);
+  await after('20s');
+  expect(await history({ status: 'succeeded' })).toHaveLength(count);
+});
+
 test('one old success does not get a day’s failing events given up: the endpoint is paused and keeps them', async () => {
   const { farm, hooks, subscribe, after } = await setUp({ pauseAfter: '4h' });
   const { id } = await subscribe((request) => (eventIn(request).data.issueId === 'good' ? 204 : 400));

@@ -27,6 +27,8 @@ interface Failing {
   readonly events: number;
   /** Set while the endpoint is taken for down, and gets one trial request at a time. It counts those that failed. */
   readonly trials?: number | undefined;
+  /** Trial requests that are counted apart, as they only showed that one more event may be to blame. */
+  readonly searches?: number | undefined;
 }
 
 export interface FailingEvent {
@@ -42,8 +44,8 @@ export interface FailingEvent {
 export type Observation =
   | { readonly kind: 'accepted'; readonly at: number }
   /**
-   * A request failed. `gone`: with a 410. `rejected`: with a 4xx that may be down to the event. `holdFor`: the endpoint
-   * asked to be left alone that long.
+   * A request failed. `gone`: with a 410. `rejected`: with a 4xx that may be down to the event. `crashed`: with a 5xx
+   * that may be. `holdFor`: the endpoint asked to be left alone that long.
    */
   | {
       readonly kind: 'refused';
@@ -51,6 +53,7 @@ export type Observation =
       readonly event?: FailingEvent;
       readonly gone?: boolean;
       readonly rejected?: boolean;
+      readonly crashed?: boolean;
       readonly holdFor?: number;
     }
   /** A sender that does not report its successes gave an event back. That alone says nothing of the endpoint. */
@@ -70,12 +73,15 @@ export interface HealthRules {
   readonly longestGap: number;
   /** The wait after that many failed trial requests. */
   trialDelay(trials: number): number;
+  /** The wait after a trial request in which the endpoint crashed on an event that it had never seen. */
+  readonly searchDelay: number;
 }
 
 /**
  * An event that began to fail before the endpoint last accepted another is to blame itself, and is given up when its
  * time is over. Any other failure counts against the endpoint, first towards trial requests and then towards a pause,
  * which keeps every event. An endpoint that only rejects is up, so the events behind the rejected ones still get a try.
+ * One that crashes may be down, so those behind get theirs one at a time, at a steady pace.
  */
 export function nextHealth(
   before: EndpointHealth,
@@ -91,6 +97,7 @@ export function nextHealth(
   let manyOverdue = false;
   let requestFailed = false;
   let onlyRejects = true;
+  let searching = true;
 
   for (const observation of current) {
     if (observation.kind === 'accepted') continue;
@@ -111,6 +118,7 @@ export function nextHealth(
     if (observation.gone) reason = 'gone';
     else if (counts && failing && failing.duration >= rules.pauseAfter) reason ??= 'failing';
     onlyRejects &&= observation.rejected === true;
+    searching &&= observation.crashed === true && event?.since === at;
     if (!observation.holdFor) continue;
     retryAfter = Math.max(retryAfter ?? 0, at + observation.holdFor);
     heldUntil = Math.max(heldUntil ?? 0, retryAfter);
@@ -119,9 +127,14 @@ export function nextHealth(
   if (failing && failing.events >= DOWN_AFTER && requestFailed) {
     // What fails before the next trial is due was sent earlier, and must not lengthen the wait.
     const isTrial = failing.trials !== undefined && now >= (before.heldUntil ?? 0);
-    const trials = (failing.trials ?? 0) + Number(isTrial);
-    if (trials !== failing.trials) heldUntil = Math.max(heldUntil ?? 0, now + rules.trialDelay(trials));
-    failing = { ...failing, trials };
+    if (isTrial && searching) {
+      heldUntil = Math.max(heldUntil ?? 0, now + rules.searchDelay);
+      failing = { ...failing, searches: (failing.searches ?? 0) + 1 };
+    } else {
+      const trials = (failing.trials ?? 0) + Number(isTrial);
+      if (trials !== failing.trials) heldUntil = Math.max(heldUntil ?? 0, now + rules.trialDelay(trials));
+      failing = { ...failing, trials };
+    }
   }
   // So many events are not each to blame when nothing at all has been accepted in their time.
   if (acceptedAt !== undefined && now - acceptedAt >= rules.pauseAfter && manyOverdue) {

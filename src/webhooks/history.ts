@@ -43,7 +43,8 @@ export function attemptsFor(eventId: string, scope: Sql): Sql {
   // "offset 0" keeps the planner on the index of event ids.
   const rows = sql`
     select * from (
-      select * from postrider.webhook_attempts where event_stems @> array[postrider.event_stem(${id})] offset 0) found
+      select * from postrider.webhook_attempts
+      where event_stems && array[postrider.event_stem(${id}), postrider.wide_stem(postrider.event_stem(${id}))] offset 0) found
     where ${scope}`;
   return sql`${attemptsIn(rows)} ${WITH_MESSAGE} where m.event_id = ${id}`;
 }

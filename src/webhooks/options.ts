@@ -56,7 +56,6 @@ export interface WebhookSettings {
   /** The one that encrypts comes first. */
   readonly encryptionKeys: readonly string[];
   readonly catalog: readonly CatalogEntry[];
-  readonly internalTypes: readonly string[];
   readonly defaultFormat: WebhookFormat;
   readonly policy: AddressPolicy;
   readonly proxy: URL | undefined;
@@ -110,7 +109,7 @@ export function resolveWebhooks(options: WebhookOptions): WebhookSettings {
       checkEncryptionKey('webhooks.encryptionKey', options.encryptionKey),
       ...previousEncryptionKeys.map((key) => checkEncryptionKey('each of webhooks.previousEncryptionKeys', key)),
     ],
-    ...checkCatalog(options.catalog ?? []),
+    catalog: checkCatalog(options.catalog ?? []),
     defaultFormat: checkChoice('webhooks.defaultFormat', options.defaultFormat ?? 'pubsub', FORMATS),
     policy: publicAddresses('webhooks.allowAddresses', options.allowAddresses ?? []),
     proxy: parseProxyUrl('webhooks.proxy', options.proxy),
@@ -139,10 +138,8 @@ function checkEncryptionKey(field: string, value: unknown): string {
   );
 }
 
-/** Internal events are set apart, so that a producer's whole list of definitions can be passed. */
-function checkCatalog(
-  given: NonNullable<WebhookOptions['catalog']>,
-): Pick<WebhookSettings, 'catalog' | 'internalTypes'> {
+/** Internal events are left out, so that a producer's whole list of definitions can be passed. */
+function checkCatalog(given: NonNullable<WebhookOptions['catalog']>): CatalogEntry[] {
   if (!Array.isArray(given)) throw invalid('webhooks.catalog', 'must be a list of event definitions or types');
   const entries = given
     .map((entry): Record<string, unknown> => (isObject(entry) ? entry : { type: entry }))
@@ -151,8 +148,5 @@ function checkCatalog(
       type: checkEventType('each of webhooks.catalog', entry.type),
       internal: entry.webhook === false,
     }));
-  return {
-    catalog: entries.filter(({ internal }) => !internal).map(catalogEntryOf),
-    internalTypes: entries.filter(({ internal }) => internal).map(({ type }) => type),
-  };
+  return entries.filter(({ internal }) => !internal).map(catalogEntryOf);
 }

@@ -15,6 +15,11 @@ export function isRejection({ status }: Reply): boolean {
   return status >= 400 && status < 500 && ![408, GONE, 429].includes(status);
 }
 
+/** The endpoint's own code has failed, perhaps over the event. A gateway that cannot reach it has other statuses. */
+function isCrash({ status }: Reply): boolean {
+  return status === 500 || status === 501;
+}
+
 /** The outcome of a request that was really made. */
 export type Attempted = Outcome & {
   readonly reply: Reply;
@@ -79,7 +84,15 @@ export async function observationsOf(
           and identity = postrider.event_identity(m.source, m.event_id) and first_failed_at is not null offset 0) f) as failed`);
   const observations = (failed ?? []).map(({ n, at, ...event }): Observation => {
     const { reply, holdFor } = (failures[n - 1] as Attempt).outcome;
-    return { kind: 'refused', at, event, gone: reply.status === GONE, rejected: isRejection(reply), holdFor };
+    return {
+      kind: 'refused',
+      at,
+      event,
+      gone: reply.status === GONE,
+      rejected: isRejection(reply),
+      crashed: isCrash(reply),
+      holdFor,
+    };
   });
   return accepted === null ? observations : [...observations, { kind: 'accepted', at: accepted }];
 }

@@ -15,7 +15,12 @@ const UNTRIED_BATCHES = 10_000;
 export function healthRules({ pauseAfter, backoff }: WebhookSettings, sender: WebhookSender): HealthRules {
   // Google goes on sending while we are down.
   const longestGap = sender === 'google' ? Number.POSITIVE_INFINITY : Math.max(backoff.max, MAX_RETRY_AFTER);
-  return { pauseAfter, longestGap, trialDelay: (trials) => backoffDelay(backoff, trials + 1) };
+  return {
+    pauseAfter,
+    longestGap,
+    searchDelay: backoff.min / 2,
+    trialDelay: (trials) => backoffDelay(backoff, trials + 1),
+  };
 }
 
 /**

@@ -13,10 +13,9 @@ const NAME = 'webhook router';
 const ROUTING_BATCH = 1000;
 
 /** Adds the topic's events to the queues of the subscriptions that are owed them. */
-export function router(runtime: Runtime, { db, identity, settings }: Registry, spec: SubscriptionSpec): Job {
+export function router(runtime: Runtime, { db, identity }: Registry, spec: SubscriptionSpec): Job {
   const source = openSubscription(runtime, spec);
-  const routing = (ids: Sql): Sql =>
-    call('route_webhooks', { registry: identity.source, ids, internal: settings.internalTypes });
+  const routing = (ids: Sql): Sql => call('route_webhooks', { registry: identity.source, ids });
   if (runtime.transport.local) {
     // One statement moves them from the log to the queues, so no payload leaves the database and no key waits its turn.
     const queue = subscriptionQueue(runtime, spec.name);

@@ -6,13 +6,15 @@ import { Semaphore } from '../support/semaphore.js';
 import { Capacity } from './capacity.js';
 import { Endpoint, type Sending } from './endpoint.js';
 import { queueFamily, type Registry } from './registry.js';
-import { nextTargets, revisionsOf, type Target } from './target.js';
+import { followClock, nextTargets, revisionsOf, type Target } from './target.js';
 import type { Tokens } from './tokens.js';
 
 const TARGETS_PER_STEP = 500;
 const TAKES_AT_ONCE = 4;
 /** While it holds work, how often the sender looks for changes that another process made. */
 const REVIEW_EVERY = SECOND;
+/** How far the database's clock moves, either way, between two looks for queues that it timed wrongly. */
+const CLOCK_CHECK_EVERY = 10 * SECOND;
 
 /** Finds the subscriptions that have work due, with one query however many there are, and sends for them. */
 export class Sender implements Job {
@@ -24,6 +26,7 @@ export class Sender implements Job {
   readonly #takes = new Semaphore(TAKES_AT_ONCE);
   #sending: Sending | undefined;
   #reviewAt = 0;
+  #clockCheckedAt = 0;
   #pacing = false;
 
   constructor(registry: Registry, tokens: Tokens) {
@@ -50,6 +53,7 @@ export class Sender implements Job {
   async step(wake: () => void): Promise<Step> {
     await this.#review();
     const targets = await this.#nextTargets();
+    if (targets[0] && (await this.#followClock(targets[0].now))) return { worked: false, nextIn: 0 };
     const due = targets.filter((target) => target.due_in <= 0);
     due.sort(
       (one, other) => this.#capacity.requestsOf(one.organization) - this.#capacity.requestsOf(other.organization),
@@ -100,6 +104,12 @@ export class Sender implements Job {
     );
     for (const [queueId, endpoint] of holding) if (revisions.get(queueId) !== endpoint.revision) endpoint.outdate();
     this.#reviewAt = performance.now() + REVIEW_EVERY;
+  }
+
+  async #followClock(now: number): Promise<boolean> {
+    if (Math.abs(now - this.#clockCheckedAt) < CLOCK_CHECK_EVERY) return false;
+    this.#clockCheckedAt = now;
+    return followClock(this.#registry, queueFamily(this.#registry.identity.source));
   }
 
   /** Without those for which there is no room: the work that takes it up wakes us when it ends. */

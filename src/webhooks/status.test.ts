@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { onCall, temporaryFile } from '../../test/support/alerts.js';
 import { commit, issueOpened, opened } from '../../test/support/instance.js';
 import { endpoint } from '../../test/support/servers.js';
 import { many, setUp } from '../../test/support/webhooks.js';
@@ -67,6 +68,22 @@ test('undelivered events are counted until they are redelivered, and also once t
   expect((await farm.webhooks.overview()).items).toMatchObject([
     { undelivered: 0, dropped: 0, problem: null },
     { undelivered: 0, dropped: 3, problem: 'It was paused on request.' },
+  ]);
+});
+
+test('undelivered events that pass failureRetention are alerted as a loss, once', async () => {
+  const pager = await onCall();
+  const { farm, hooks, subscribe, after } = await setUp(
+    {},
+    { alerts: { url: pager.url, outageFile: temporaryFile() } },
+  );
+  for (const { id } of [await subscribe(), await subscribe()]) await hooks.pause(id);
+  await commit(farm, issueOpened, many(3));
+  await after(0, '31d', '2d');
+  expect(pager.heard()).toEqual([]);
+  await after('30d', '1m', '1d');
+  expect(pager.alerts()).toMatchObject([
+    { component: 'webhooks_lost', message: expect.stringContaining('6 undelivered webhook events expired') },
   ]);
 });
 

@@ -1,4 +1,6 @@
 import sql from 'sql-template-tag';
+import { call } from '../db/call.js';
+import { LEASE_DURATION } from '../delivery/queue/lease.js';
 import { LIVE_SECRETS, type Owned, queueFamily, type Registry } from './registry.js';
 import type { WebhookFormat, WebhookSubscription } from './types.js';
 
@@ -29,6 +31,8 @@ export interface Target extends Owned {
   readonly due_in: number;
   /** Its work is due, and only its rate limit holds it back. */
   readonly paced: boolean;
+  /** The database's clock, in milliseconds since 1970. */
+  readonly now: number;
 }
 
 interface TargetQuery {
@@ -38,28 +42,32 @@ interface TargetQuery {
   readonly limit: number;
 }
 
-const RELIABILITY = sql`case when s.health -> 'failing' is not null then 0 when s.health -> 'acceptedAt' is null then 1 else 2 end`;
-
-/**
- * The subscriptions with work due within two seconds, which outlasts a rate limit's window, or else the next.
- * It reads the start of one index, in which idle, paused and pull queues do not appear.
- */
+/** The subscriptions with work due now or soon, in that order. */
 export function nextTargets(
   { db, identity }: Registry,
   { except, exceptOrganizations, reliability, limit }: TargetQuery,
 ): Promise<Target[]> {
-  const waiting = sql`(select * from postrider.family_queues(${queueFamily(identity.source)}) where id <> all (${except})) q`;
+  const registry = identity.source;
+  const query = {
+    registry,
+    family: queueFamily(registry),
+    except,
+    except_organizations: exceptOrganizations,
+    reliability,
+    limit,
+  };
   return db.query<Target>(sql`
     select s.id, s.organization, s.queue_id, s.revision, s.url, s.format, s.audience, s.ordered, s.rate_limit, s.headers,
-      s.secret, ${LIVE_SECRETS} as previous_secrets, s.content_type, s.payload, s.svix_headers,
-      (select postrider.signing_generation(${identity.source}, postrider.now())) as generation,
-      ${RELIABILITY} as reliability, s.parked,
-      postrider.milliseconds_until(q.ready_at) as due_in,
-      s.rate_limit is not null and q.due_at <= postrider.now() and q.not_before <= postrider.now() + interval '2 seconds' as paced
-    from ${waiting}, lateral (select * from postrider.webhook_subscriptions where queue_id = q.id offset 0) s
-    where ${RELIABILITY} >= ${reliability} and s.organization <> all (${exceptOrganizations}) and q.ready_at <= (
-      select greatest(postrider.now() + interval '2 seconds', min(q.ready_at)) from ${waiting})
-    order by q.ready_at limit ${limit}`);
+      s.secret, ${LIVE_SECRETS} as previous_secrets, s.content_type, s.payload, s.svix_headers, s.parked,
+      t.generation, t.reliability, t.due_in, t.paced, postrider.epoch_milliseconds(postrider.now()) as now
+    from ${call('next_webhooks', query)} t, lateral (select * from postrider.webhook_subscriptions where queue_id = t.queue offset 0) s
+    order by t.due_in`);
+}
+
+/** Mends the queues that were timed while the database's clock was ahead. True if there were any. */
+export async function followClock({ db }: Registry, family: string): Promise<boolean> {
+  const following = call('follow_webhook_clock', { family, duration: LEASE_DURATION });
+  return (await db.queryOne<{ mended: boolean }>(sql`select ${following} as mended`)).mended;
 }
 
 /** A deleted subscription is missing from the result. */

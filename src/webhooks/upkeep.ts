@@ -2,9 +2,11 @@ import sql, { raw, type Sql } from 'sql-template-tag';
 import { ago } from '../db/time.js';
 import type { Chore } from '../delivery/chores.js';
 import type { Backlog } from '../delivery/source.js';
+import type { Loss } from '../probe.js';
 import { type Probe, STALLED_AFTER } from '../runtime.js';
 import { DAY, HOUR, SECOND } from '../support/duration.js';
 import { queueFamily, type Registry } from './registry.js';
+import { APPEND_WITHIN } from './sql/appending.js';
 
 const ROWS_PER_STRETCH = 2000;
 
@@ -31,7 +33,7 @@ export function expiryChores(registry: Registry, retention: number): Chore[] {
     expiry(
       'success',
       'webhook_attempts',
-      sql`succeeded and recorded_at < ${ago(successRetention)} and ${ours}`,
+      sql`succeeded and recorded_at < ${ago(successRetention + APPEND_WITHIN)} and ${ours}`,
       'recorded_at',
     ),
     expiry(
@@ -40,14 +42,14 @@ export function expiryChores(registry: Registry, retention: number): Chore[] {
       sql`not succeeded and recorded_at < ${ago(failureRetention)} and ${ours}`,
       'recorded_at',
     ),
-    expiry('routing', 'webhook_routings', sql`${own} and routed_at < ${ago(retention)}`, 'routed_at'),
+    expiry('routing', 'webhook_routings', sql`${own} and routed_at < ${ago(retention + APPEND_WITHIN)}`, 'routed_at'),
     expiry('selection', 'webhook_selections', sql`${own} and until < ${longest}`, 'id'),
     failureExpiry(registry, ours),
     backlogExpiry(registry),
   ];
 }
 
-/** This is the one place where an owed event goes for good, so it is counted on its subscription, and logged. */
+/** This is the one place where an owed event goes for good, so it is recorded on its subscription as a loss. */
 function failureExpiry({ db, identity, settings, logger }: Registry, ours: Sql): Chore {
   return {
     name: `webhook failure expiry ${identity.source}`,
@@ -64,7 +66,8 @@ function failureExpiry({ db, identity, settings, logger }: Registry, ours: Sql):
               where s.id is null or postrider.lock_queue(s.queue_id))
               and undelivered and failed_at < ${ago(settings.failureRetention)} limit ${ROWS_PER_STRETCH})) returning true),
         counted as (
-          update postrider.webhook_subscriptions set dropped = dropped + (select count(*) from gone)
+          update postrider.webhook_subscriptions set dropped = dropped + (select count(*) from gone), dropped_at = postrider.now(),
+            dropped_last = (select count(*) from gone) + case when dropped_at > postrider.now() - interval '1 minute' then dropped_last else 0 end
           where id = (select subscription_id from oldest where exists (select from gone)))
         select subscription_id as subscription, (select count(*) from gone) as events from oldest`);
       if (dropped) logger.warn({ ...dropped }, 'undelivered webhook events passed failureRetention, and were dropped');
@@ -114,7 +117,18 @@ export function webhooksProbe({ db, identity, settings }: Registry, unrouted: ()
         age >= STALLED_AFTER && `the oldest webhook event that is due has waited ${Math.round(age / SECOND)} s`,
         parked > 0 && `${parked} of the subscriptions are parked, because ${why}`,
       ];
-      return { pending: routing.messages + queued, problem: problems.filter(Boolean).join('; ') || undefined };
+      const problem = problems.filter(Boolean).join('; ') || undefined;
+      return { pending: routing.messages + queued, problem, loss: await latestDrop(db, identity.source) };
     },
   };
+}
+
+async function latestDrop(db: Registry['db'], registry: string): Promise<Loss | undefined> {
+  const { at, count } = await db.queryOne<{ at: number | null; count: number }>(sql`
+    select postrider.epoch_milliseconds(max(dropped_at)) as at, sum(dropped_last) as count from postrider.webhook_subscriptions
+    where registry = ${registry} and dropped_at > (
+      select max(dropped_at) from postrider.webhook_subscriptions where registry = ${registry}) - interval '1 minute'`);
+  return at === null
+    ? undefined
+    : { at, what: `${count} undelivered webhook ${count === 1 ? 'event' : 'events'} expired` };
 }

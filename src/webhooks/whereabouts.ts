@@ -4,7 +4,7 @@ import { DAY } from '../support/duration.js';
 import type { Page } from '../support/paging.js';
 import { listDeliveries } from './history.js';
 import { inDomain, STATE } from './registry.js';
-import { skips } from './sql/selection.js';
+import { SKIPS } from './sql/selection.js';
 import type { DeliveryFilter, WebhookDelivery, WebhookState } from './types.js';
 
 // These need only the database, so a system that shares it with the registry can trace an event too.
@@ -53,7 +53,8 @@ export function subscriptionsOfEvent(
   return db.query<SubscriptionOfEvent>(sql`
     with copies as (select * from postrider.messages_at(${messageIds}::bigint[])),
     routed as (
-      select r.routed_at, r.origin, r.selection_ids, r.internal_types, m.* from copies m
+      select r.routed_at + coalesce(r.delays[array_position(r.message_ids, m.id)], 0) * interval '1 microsecond' as routed_at,
+        r.origin, r.selection_ids, m.* from copies m
       join postrider.webhook_routings r on r.message_span @> m.id and m.id = any (r.message_ids)),
     known as (
       select subscription_id, organization, min(since) as made_at, case when bool_and(until is not null) then max(until) end as deleted_at
@@ -68,7 +69,7 @@ export function subscriptionsOfEvent(
       left join lateral (
         select url, queue_id, ${STATE} as state from postrider.webhook_subscriptions s where id = k.subscription_id) w on true
       left join lateral (
-        select m.routed_at, ${raw(skips('m.internal_types'))} as skipped
+        select m.routed_at, ${raw(SKIPS)} as skipped
         from routed m join postrider.webhook_selections s on s.subscription_id = k.subscription_id and s.id = any (m.selection_ids)
         order by 2 nulls first, 1 limit 1) judged on true
     where k.deleted_at is null or judged.routed_at is not null or k.deleted_at >= (select min(stored_at) from copies)

@@ -9,6 +9,10 @@ declare
   v_copies bigint[];
 begin
   for m in select * from postrider.messages_at(p_ids) where type = any (p_external_types) loop
+    if m.versions is null then
+      v_copies := v_copies || m.id;
+      continue;
+    end if;
     select string_agg(entry, ' ') into m.versions from string_to_table(m.versions, ' ') entry
     where split_part(entry, ':', 1) = any (v_majors) having count(*) > 1;
     m.body := regexp_replace(m.body, '(,"[a-z0-9]+versions":)"[^"]*"', coalesce('\\1"' || m.versions || '"', ''));

@@ -15,6 +15,7 @@ import { DOWN_AFTER } from '../health.js';
 import type { Pausable } from '../pausing.js';
 import { queueFamily, type Registry } from '../registry.js';
 import { reportHealth } from '../report-health.js';
+import { followClock } from '../target.js';
 import type { Reconciler } from './reconciler.js';
 
 const BATCH = 100;
@@ -83,12 +84,14 @@ async function recordFailure(registry: Registry, reconciler: Reconciler, deliver
   }
 }
 
-async function takeNext({ db }: Registry, family: string, limit: number): Promise<Taken> {
+async function takeNext(registry: Registry, family: string, limit: number): Promise<Taken> {
+  const { db } = registry;
   const [next] = await db.query<{ id: string; queue_id: number; due_in: number }>(sql`
     select s.id, s.queue_id, postrider.milliseconds_until(q.due_at) as due_in
     from (select * from postrider.family_queues(${family}) order by ready_at limit 1) q
       join postrider.webhook_subscriptions s on s.queue_id = q.id`);
-  if (!next || next.due_in > 0) return { nextIn: next?.due_in };
+  if (!next) return {};
+  if (next.due_in > 0) return { nextIn: (await followClock(registry, family)) ? 0 : next.due_in };
   const alongside: Alongside = (settlements) => {
     const published = settlements.flatMap(({ delivery, outcome }) => (outcome.kind === 'ack' ? delivery : []));
     const positions = published.map(({ messageId }) => messageId);

@@ -1,11 +1,16 @@
 import { INDEXES_ONLY } from '../../db/schema-part.js';
 import { WEBHOOK_PREFIX } from '../../transport/google-sender.js';
 import { EXAMPLE_ID, TEST_TYPE } from '../events.js';
+import { APPEND_INTERVAL, FEW } from './appending.js';
 
 export const HISTORY: string = `
 -- UUIDv7s of the same 16 ms share a stem, so a batch adds a few index entries and not one for each event.
 create or replace function postrider.event_stem(p_id text) returns text language sql immutable
   as $$ select case when p_id ~ '^[0-9a-f-]{14}7' then left(p_id, 12) else p_id end $$;
+
+-- A row that can grow has these instead, which UUIDv7s of the same four seconds share.
+create or replace function postrider.wide_stem(p_stem text) returns text language sql immutable
+  as $$ select case when length(p_stem) = 12 and p_stem ~ '^[0-9a-f]{8}-' then left(p_stem, 10) else p_stem end $$;
 
 -- What an event and its redeliveries share.
 create or replace function postrider.event_identity(p_source text, p_id text) returns text language sql immutable
@@ -17,18 +22,44 @@ language sql immutable as $$ select p_addressed_to is not null and (p_type = '${
 -- Without p_ages, p_durations and p_statuses, the entries stand for no request of ours.
 create or replace function postrider.record_attempts(p_subscription uuid, p_succeeded boolean, p_message_ids bigint[],
   p_attempts int[], p_causes text[], p_excerpts text[], p_ages int[] default null, p_durations int[] default null,
-  p_statuses smallint[] default null, p_stems text[] default null, p_url text default null) returns boolean language plpgsql as $$
+  p_statuses smallint[] default null, p_stems text[] default null, p_url text default null) returns boolean
+language plpgsql ${INDEXES_ONLY} as $$
 declare
-  v_zeros int[] := array_fill(0, array[cardinality(p_message_ids)]);
+  v_now timestamptz := postrider.now();
+  v_count int := cardinality(p_message_ids);
+  v_zeros int[] := array_fill(0, array[v_count]);
+  v_span int8range := postrider.span(p_message_ids);
 begin
+  p_ages := coalesce(p_ages, v_zeros);
+  p_durations := coalesce(p_durations, v_zeros);
+  p_statuses := coalesce(p_statuses, v_zeros::smallint[]);
+  if array_remove(p_causes, null) = '{}' then p_causes := null; end if;
+  if array_remove(p_excerpts, null) = '{}' then p_excerpts := null; end if;
   if p_stems is null then
     p_stems := array(select distinct postrider.event_stem(event_id) from postrider.messages_at(p_message_ids));
   end if;
+  if p_succeeded and v_count < ${FEW} then
+    p_stems := array(select distinct postrider.wide_stem(stem) from unnest(p_stems) stem);
+    -- Only to the subscription's last row, so that history stays in order. An erasure may hold that, and want our queue.
+    update postrider.webhook_attempts
+    set ages = ages || array(select age - (date_part('epoch', v_now - recorded_at) * 1000)::int from unnest(p_ages) age),
+      durations = durations || p_durations, attempts = attempts || p_attempts, statuses = statuses || p_statuses,
+      message_ids = message_ids || p_message_ids, excerpts = case when coalesce(excerpts, p_excerpts) is not null
+        then postrider.or_nulls(excerpts, cardinality(ages)) || postrider.or_nulls(p_excerpts, v_count) end
+    where ctid = (
+      select ctid from postrider.webhook_attempts where subscription_id = p_subscription and succeeded = any ('{true}') and id = (
+        select max(last.id) from unnest('{true,false}'::boolean[]) outcome, lateral (
+          select id from postrider.webhook_attempts where subscription_id = p_subscription and succeeded = outcome
+          order by id desc limit 1) last) for update skip locked)
+      and (recorded_at between v_now - ${APPEND_INTERVAL} and v_now and message_span @> v_span and event_stems @> p_stems
+        and url is not distinct from p_url and cardinality(ages) * 22 + coalesce(pg_column_size(excerpts), 0) < 1000) is true;
+    if found then return true; end if;
+    v_span := postrider.span_with_room(p_message_ids);
+  end if;
   insert into postrider.webhook_attempts (subscription_id, recorded_at, succeeded, ages, durations, attempts, statuses,
     causes, excerpts, message_ids, message_span, event_stems, url)
-  values (p_subscription, postrider.now(), p_succeeded, coalesce(p_ages, v_zeros), coalesce(p_durations, v_zeros), p_attempts,
-    coalesce(p_statuses, v_zeros::smallint[]), case when array_remove(p_causes, null) <> '{}' then p_causes end,
-    case when array_remove(p_excerpts, null) <> '{}' then p_excerpts end, p_message_ids, postrider.span(p_message_ids), p_stems, p_url);
+  values (p_subscription, v_now, p_succeeded, p_ages, p_durations, p_attempts, p_statuses,
+    p_causes, p_excerpts, p_message_ids, v_span, p_stems, p_url);
   return true;
 end $$;
 
@@ -47,7 +78,7 @@ begin
   set message_id = excluded.message_id, position = excluded.position, failed_at = excluded.failed_at, undelivered = p_undelivered,
     first_failed_at = case when p_ago is not null then coalesce(f.first_failed_at, excluded.first_failed_at) end,
     failing_for = case when p_ago is null or f.first_failed_at is null then 0
-      else f.failing_for + least(p_longest_gap, date_part('epoch', excluded.failed_at - f.failed_at) * 1000) end;
+      else f.failing_for + greatest(0, least(p_longest_gap, date_part('epoch', excluded.failed_at - f.failed_at) * 1000)) end;
   return true;
 end $$;
 

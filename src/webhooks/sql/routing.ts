@@ -1,10 +1,11 @@
 import { INDEXES_ONLY } from '../../db/schema-part.js';
-import { skips } from './selection.js';
+import { APPEND_INTERVAL, FEW } from './appending.js';
+import { SKIPS } from './selection.js';
 
 export const ROUTING: string = `
 -- Notes the version in which a pattern first brings each event, and keeps to it. That is the version which the catalogue
 -- promised, or an older one if that is not published yet. With no promise it is the newest, or for 0.1.0's the oldest.
-create or replace function postrider.learn_webhook_versions(p_selections bigint[], p_ids bigint[], p_internal text[])
+create or replace function postrider.learn_webhook_versions(p_selections bigint[], p_ids bigint[])
 returns void language plpgsql ${INDEXES_ONLY} as $$
 begin
   insert into postrider.webhook_versions
@@ -18,50 +19,87 @@ begin
     and not exists (select from postrider.webhook_versions v where v.selection_id = s.id and v.name = m.name)
     and case when s.versions is null then m.versions is not null
       when s.versions ? m.name then m.major <= (s.versions ->> m.name)::int
-        and (m.versions is null or postrider.webhook_takes_version(s, m.type, m.versions, p_internal))
+        and (m.versions is null or postrider.webhook_takes_version(s, m.type, m.versions))
       else true end
   order by s.id, m.name, m.versions is not null, case when m.versions is null or s.versions is null then m.major else -m.major end
   on conflict do nothing;
 end $$;
 
+-- Each message that was routed since a time, with its row and its place there.
+create or replace function postrider.routed_since(p_registry text, p_since timestamptz)
+returns table (routing_id bigint, message_id bigint, n int, routed_at timestamptz, origin text, selection_ids bigint[])
+language sql stable as $$
+  select id, message_id, n, case when delay is null then routed_at else routed_at + delay * interval '1 microsecond' end,
+    origin, selection_ids
+  from (
+    select id, origin, selection_ids, routed_at, unnest(message_ids), generate_series(1, cardinality(message_ids)), unnest(delays)
+    from postrider.webhook_routings where registry = p_registry and routed_at >= p_since - ${APPEND_INTERVAL})
+    r(id, origin, selection_ids, routed_at, message_id, n, delay)
+  where routed_at >= p_since or routed_at + delay * interval '1 microsecond' >= p_since
+$$;
+
+create or replace function postrider.record_routing(p_registry text, p_selections bigint[], p_ids bigint[]) returns void
+language plpgsql ${INDEXES_ONLY} as $$
+declare
+  v_now timestamptz := postrider.now();
+  v_span int8range := postrider.span(p_ids);
+begin
+  if cardinality(p_ids) < ${FEW} then
+    update postrider.webhook_routings
+    set message_ids = message_ids || p_ids, delays = coalesce(delays, array_fill(0, array[cardinality(message_ids)]))
+      || array_fill((extract(epoch from v_now - routed_at) * 1000000)::int, array[cardinality(p_ids)])
+    where ctid = (
+      select ctid from (
+        select ctid, * from postrider.webhook_routings
+        where registry = p_registry and routed_at between v_now - ${APPEND_INTERVAL} and v_now order by routed_at desc limit 16) recent
+      where origin = 'topic' and message_span @> v_span and selection_ids = p_selections and cardinality(message_ids) < 90 limit 1);
+    if found then return; end if;
+  end if;
+  insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, message_ids, message_span)
+  values (v_now, p_registry, 'topic', p_selections, p_ids, postrider.span_with_room(p_ids));
+end $$;
+
 -- Adds messages to the queues of the subscriptions that are owed them, and records by which selections that was judged.
-create or replace function postrider.route_webhooks(p_registry text, p_ids bigint[], p_internal text[]) returns void
+-- It sorts them into kinds, and judges each kind once. Only a filter makes it read a payload.
+create or replace function postrider.route_webhooks(p_registry text, p_ids bigint[]) returns void
 language plpgsql ${INDEXES_ONLY} as $$
 declare
   c_batch_bytes constant int := 1024 * 1024;
-  v_organizations text[];
-  v_linked text[];
-  v_samples bigint[];
-  v_internal text[];
+  v_kinds record;
   v_selections bigint[];
   v_patterns bigint[];
   v record;
 begin
-  select array_agg(distinct organization), array_agg(distinct type) filter (where linked), array_agg(id)
-  into v_organizations, v_linked, v_samples from (
-    select organization, type, versions is not null as linked, min(id) as id from postrider.messages_at(p_ids)
-    group by 1, 2, 3, addressed_to is null) kinds;
-  if v_linked is not null then
-    select array_agg(type) into v_internal from (
-      select unnest(p_internal) union
-      select type from postrider.event_types where domain = split_part(p_registry, '/', 3) group by 1 having not bool_or(webhook)) t(type)
-    where postrider.event_name(type) in (select postrider.event_name(unnest(v_linked)));
-  end if;
-  select coalesce(array_agg(s.id), '{}'), array_agg(s.id) filter (where s.prefixes <> '{}' and w.sender = 'postrider')
+  -- An array cannot hold arrays of different lengths, so each kind's places in p_ids are kept as text.
+  select array_agg(organization) as organizations, array_agg(type) as types, array_agg(majors) as majors,
+    array_agg(addressed_to) as addressees, array_agg(keyed) as keyed, array_agg(bytes) as bytes,
+    array_agg(places::text) as places, array_agg(p_ids[places[1]]) as samples
+  into v_kinds from (
+    select organization, type, postrider.webhook_majors(versions) as majors, addressed_to,
+      bool_or(key is not null) as keyed, sum(octet_length(body)) as bytes, array_agg(n::int) as places
+    from unnest(p_ids) with ordinality u(id, n), postrider.message(u.id) m group by 1, 2, 3, 4) kinds;
+  select coalesce(array_agg(s.id order by s.id), '{}'), array_agg(s.id) filter (where s.prefixes <> '{}' and w.sender = 'postrider')
   into v_selections, v_patterns
   from postrider.webhook_selections s, lateral (select sender from postrider.webhook_subscriptions where id = s.subscription_id offset 0) w
-  where s.organization = any (v_organizations) and s.registry = p_registry and s.until is null;
-  insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, internal_types, message_ids, message_span)
-  values (postrider.now(), p_registry, 'topic', v_selections, v_internal, p_ids, postrider.span(p_ids));
+  where s.organization = any (v_kinds.organizations) and s.registry = p_registry and s.until is null;
+  perform postrider.record_routing(p_registry, v_selections, p_ids);
   if v_selections = '{}' then return; end if;
-  if v_patterns is not null then perform postrider.learn_webhook_versions(v_patterns, v_samples, v_internal); end if;
+  if v_patterns is not null then perform postrider.learn_webhook_versions(v_patterns, v_kinds.samples); end if;
 
   -- Queues are locked in the order of their ids, so that two routers cannot deadlock.
   for v in
     select w.queue_id, w.ordered and owed.keyed as keyed, owed.ids, owed.bytes from (
-      select s.subscription_id, array_agg(m.id order by n) as ids, sum(octet_length(m.body)) as bytes, bool_or(m.key is not null) as keyed
-      from unnest(p_ids) with ordinality u(id, n), postrider.message(u.id) m, postrider.webhook_selections s
-      where s.id = any (v_selections) and s.organization = m.organization and ${skips('v_internal')} is null group by 1) owed,
+      select subscription_id, array_agg(p_ids[n] order by n) as ids, sum(bytes) filter (where place = 1) as bytes, bool_or(keyed) as keyed
+      from (
+        select s.subscription_id, k.keyed, k.bytes, case when s.filter is null or k.addressed_to is not null then k.places::int[] else array(
+          select n from unnest(k.places::int[]) n, postrider.message(p_ids[n]) m
+          where postrider.webhook_filter_passes(s.filter, m.subject, m.body)) end as places
+        from unnest(v_kinds.organizations, v_kinds.types, v_kinds.majors, v_kinds.addressees, v_kinds.keyed, v_kinds.bytes, v_kinds.places)
+          k(organization, type, majors, addressed_to, keyed, bytes, places)
+          join postrider.webhook_selections s on s.id = any (v_selections) and s.organization = k.organization
+        where postrider.webhook_skips_kind(s, k.type, k.majors, k.addressed_to) is null offset 0) taken,
+        unnest(places) with ordinality u(n, place)
+      group by 1) owed,
       lateral (select * from postrider.webhook_subscriptions where id = owed.subscription_id and sender = 'postrider' offset 0) w
     order by w.queue_id
   loop
@@ -78,7 +116,6 @@ declare
   s postrider.webhook_selections;
   v_own bigint[];
   v_ids bigint[];
-  v_internal text[];
 begin
   -- A second call waits here, and then finds the first one's record.
   perform pg_advisory_xact_lock(hashtext('postrider backfill'), hashtext(p_queue::text));
@@ -86,25 +123,22 @@ begin
   select * into s from postrider.webhook_selections where subscription_id = w.id and until is null;
   if not found then return 0; end if;
   v_own := array(select id from postrider.webhook_selections where subscription_id = w.id order by id);
-  v_internal := array(
-    select distinct unnest(internal_types) from postrider.webhook_routings where registry = w.registry and routed_at >= p_since);
   v_ids := array(
     select min(m.id)
-    from postrider.webhook_routings r cross join unnest(r.message_ids) with ordinality u(id, n) cross join postrider.message(u.id) m
+    from postrider.routed_since(w.registry, p_since) r cross join postrider.message(r.message_id) m
       left join postrider.webhook_selections had on had.id = any (v_own) and (had.id = any (r.selection_ids)
         or r.origin = 'upgrade' and had.id = v_own[1] and m.stored_at >= w.created_at)
-    where r.registry = w.registry and r.routed_at >= p_since and m.stored_at >= p_since
-      and m.organization = w.organization and m.addressed_to is null
+    where m.stored_at >= p_since and m.organization = w.organization and m.addressed_to is null
     group by m.source, m.event_id
     having not coalesce(bool_or(m.type = any (had.types) or m.type ^@ any (had.prefixes)), false)
-    order by min(array[r.id, u.n]));
-  if w.sender = 'postrider' then perform postrider.learn_webhook_versions(array[s.id], v_ids, v_internal); end if;
+    order by min(r.routed_at), min(array[r.routing_id, r.n]));
+  if w.sender = 'postrider' then perform postrider.learn_webhook_versions(array[s.id], v_ids); end if;
   v_ids := array(
-    select m.id from unnest(v_ids) with ordinality u(id, n), postrider.message(u.id) m where ${skips('v_internal')} is null order by n);
+    select m.id from unnest(v_ids) with ordinality u(id, n), postrider.message(u.id) m where ${SKIPS} is null order by n);
   if v_ids = '{}' then return 0; end if;
 
-  insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, internal_types, message_ids, message_span)
-  select postrider.now(), w.registry, 'backfill', array[s.id], v_internal, array_agg(id), postrider.span(array_agg(id))
+  insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, message_ids, message_span)
+  select postrider.now(), w.registry, 'backfill', array[s.id], array_agg(id), postrider.span(array_agg(id))
   from unnest(v_ids) with ordinality u(id, n) group by n / 1000;
   -- Google's subscription takes only what is addressed to it.
   if w.sender <> 'postrider' then

@@ -1,19 +1,17 @@
 import { trigger } from '../../db/schema-part.js';
 
 /** A call of `webhook_skips` for the selection `s` and the message `m`. */
-export function skips(internalTypes: string): string {
-  return `postrider.webhook_skips(s, m.type, m.versions, m.addressed_to, m.subject, m.body, ${internalTypes})`;
-}
+export const SKIPS = 'postrider.webhook_skips(s, m.type, m.versions, m.addressed_to, m.subject, m.body)';
 
-/** Which events a subscription is owed. Routing, backfills, audits and traces all ask `webhook_skips`. */
+/** Which events a subscription is owed. Routing, backfills, audits and traces all ask `webhook_skips`, or its parts. */
 export const SELECTION: string = String.raw`
 create or replace function postrider.webhook_major(p_type text) returns int language sql immutable
   as $$ select substring(p_type from '\.v(\d{1,9})$')::int $$;
 
 -- Whether a pattern takes this version of its emit. It takes the one nearest to the version that it has had, or none
 -- if another is asked for by name.
-create or replace function postrider.webhook_takes_version(s postrider.webhook_selections, p_type text, p_versions text,
-  p_internal text[]) returns boolean language plpgsql stable as $$
+create or replace function postrider.webhook_takes_version(s postrider.webhook_selections, p_type text, p_versions text)
+returns boolean language plpgsql stable as $$
 declare
   v_name text collate "C" := postrider.event_name(p_type);
   v_had int;
@@ -26,7 +24,6 @@ begin
   foreach v_entry in array string_to_array(p_versions, ' ') loop
     continue when v_entry !~ '^\d{1,9}:';
     v_major := split_part(v_entry, ':', 1);
-    continue when v_name || '.v' || v_major = any (array_remove(p_internal, p_type));
     if v_name || '.v' || v_major = any (s.types) then return false; end if;
     if v_nearest is null or abs(v_major - v_had) < abs(v_nearest - v_had) then v_nearest := v_major; end if;
   end loop;
@@ -50,15 +47,27 @@ exception when data_exception or statement_too_complex or feature_not_supported 
   return false;
 end $$;
 
--- Why a selection leaves out a message of its organization, or null if it is owed. It becomes part of the caller's query.
-create or replace function postrider.webhook_skips(s postrider.webhook_selections, p_type text, p_versions text,
-  p_addressed_to text, p_subject text, p_body text, p_internal text[]) returns text language sql stable as $$
+-- A link without its ids, which is the same for all emits of one kind. The regular expression is slow, and seldom needed.
+create or replace function postrider.webhook_majors(p_versions text) returns text language sql immutable as $$
+  select case when split_part(p_versions, ' ', 3) <> '' then regexp_replace(p_versions, ':\S+', ':', 'g')
+    else split_part(p_versions, ':', 1) || ': ' || split_part(split_part(p_versions, ' ', 2), ':', 1) || ':' end
+$$;
+
+-- The reasons that hold for all messages of one kind, so that a batch needs only one answer for each.
+create or replace function postrider.webhook_skips_kind(s postrider.webhook_selections, p_type text, p_versions text,
+  p_addressed_to text) returns text language sql stable as $$
   select case
     when p_addressed_to is not null then case when p_addressed_to <> s.subscription_id::text then 'addressed' end
     when not (p_type = any (s.types) or p_type ^@ any (s.prefixes)) then 'type'
     when p_versions is not null and p_type <> all (s.types)
-      and not postrider.webhook_takes_version(s, p_type, p_versions, p_internal) then 'version'
-    when s.filter is not null and not postrider.webhook_filter_passes(s.filter, p_subject, p_body) then 'filter' end
+      and not postrider.webhook_takes_version(s, p_type, p_versions) then 'version' end
+$$;
+
+-- Why a selection leaves out a message of its organization, or null if it is owed. It becomes part of the caller's query.
+create or replace function postrider.webhook_skips(s postrider.webhook_selections, p_type text, p_versions text,
+  p_addressed_to text, p_subject text, p_body text) returns text language sql stable as $$
+  select coalesce(postrider.webhook_skips_kind(s, p_type, p_versions, p_addressed_to), case when p_addressed_to is null
+    and s.filter is not null and not postrider.webhook_filter_passes(s.filter, p_subject, p_body) then 'filter' end)
 $$;
 
 -- An event that a subscription already got, by a pattern or by name, stays in that version under its new patterns.

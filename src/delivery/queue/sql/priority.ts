@@ -18,7 +18,8 @@ begin
   return v_first;
 end $$;
 
--- The position of a message that is due, at that share of the way from the queue's first to its last. It gets a batch of its own.
+-- The position of a message that is due, at that share of the way from the queue's first to its last. One that has never
+-- failed is preferred. It gets a batch of its own.
 create or replace function postrider.single_out(p_queue bigint, p_share float8) returns bigint
 language plpgsql ${INDEXES_ONLY} as $$
 declare
@@ -27,10 +28,16 @@ declare
   v_position bigint := v_first + p_share * ((select last_position from postrider.queues where id = p_queue) - v_first);
   b record;
 begin
-  select position, size into b from postrider.batches
-  where queue_id = p_queue and position <= v_position and coalesce(due_at <= v_now, false) and lease is null
-  order by position desc limit 1;
-  v_position := least(v_position, b.position + b.size - 1);
+  select position, size into b from (
+    (select position, size from postrider.batches where queue_id = p_queue and position <= v_position
+      and coalesce(due_at <= v_now, false) and lease is null and failures = 0 order by position desc limit 1)
+    union all
+    (select position, size from postrider.batches where queue_id = p_queue and position > v_position
+      and coalesce(due_at <= v_now, false) and lease is null and failures = 0 order by position limit 1)
+    union all
+    (select position, size from postrider.batches where queue_id = p_queue and position <= v_position
+      and coalesce(due_at <= v_now, false) and lease is null order by position desc limit 1)) choices limit 1;
+  v_position := greatest(b.position, least(v_position, b.position + b.size - 1));
   if b.size > 1 then perform postrider.cut_batch(p_queue, b.position, array[v_position, v_position + 1]); end if;
   return case when b.size > 0 then v_position end;
 end $$;
