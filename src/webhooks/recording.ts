@@ -99,13 +99,15 @@ export async function observationsOf(
 
 function storing(target: Target, succeeded: boolean, attempts: readonly Attempt[], now: number): Sql {
   const integers = (read: (attempt: Attempt) => number): string => `{${attempts.map(read).join(',')}}`;
+  const texts = (read: (attempt: Attempt) => string | undefined): unknown =>
+    attempts.some(read) ? attempts.map(read) : null;
   return call('record_attempts', {
     subscription: target.id,
     succeeded,
     message_ids: messageIds(attempts),
     attempts: integers(({ delivery }) => delivery.attempt),
-    causes: attempts.map(({ outcome }) => outcome.reply.failure),
-    excerpts: attempts.map(({ outcome }) => outcome.excerpt),
+    causes: texts(({ outcome }) => outcome.reply.failure),
+    excerpts: texts(({ outcome }) => outcome.excerpt),
     ages: integers(({ outcome }) => Math.round(now - outcome.endedAt) + outcome.reply.milliseconds),
     durations: integers(({ outcome }) => outcome.reply.milliseconds),
     statuses: integers(({ outcome }) => outcome.reply.status),

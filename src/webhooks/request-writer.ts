@@ -48,12 +48,17 @@ export async function requestWriterFor(
   if (target.format === 'pubsub') {
     // Found out here it parks the subscription once. Found out in a request, it would fail every event every second.
     await tokens.prepare(target.generation);
+    let token: string | undefined;
+    let headers: string[] = [];
     return {
       redact,
       accepts: (status) => ACKNOWLEDGING.has(status),
       async request(delivery) {
-        const token = await tokens.for(target.audience, target.generation);
-        const headers = ['content-type', 'application/json', 'authorization', `Bearer ${token}`, ...common];
+        const current = await tokens.for(target.audience, target.generation);
+        if (current !== token) {
+          token = current;
+          headers = ['content-type', 'application/json', 'authorization', `Bearer ${token}`, ...common];
+        }
         return { origin, path, headers, body: pushBody(delivery, identity.namespace, target.id, target.ordered) };
       },
     };

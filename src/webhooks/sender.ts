@@ -129,7 +129,9 @@ export class Sender implements Job {
   async #serve(sending: Sending, target: Target, wake: () => void): Promise<Step> {
     const endpoint = this.#endpoints.get(target.queue_id) ?? new Endpoint(sending, target);
     this.#endpoints.set(target.queue_id, endpoint);
-    return endpoint.step(target, wake);
+    const step = await endpoint.step(target, wake);
+    // It wakes us when it has room for the rest.
+    return endpoint.worker.busy && !endpoint.worker.hasRoom() ? { worked: step.worked } : step;
   }
 
   async #connect(): Promise<Sending> {
