@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { testDatabase } from '../../test/support/database.js';
-import { instance, issueOpened, noteAdded } from '../../test/support/instance.js';
+import { gate, instance, issueOpened, noteAdded } from '../../test/support/instance.js';
 import { published } from '../../test/support/published.js';
 import { defineEvent } from '../index.js';
 
@@ -89,6 +89,20 @@ test('a schedule that fails keeps its tick, and stops no other', async () => {
   expect(await at('2030-01-02 04:00')).toEqual(['01-02T03:00']);
   broken = false;
   expect(await at('2030-01-02 04:00', farm)).toEqual(['01-02T02:00']);
+});
+
+test('a schedule whose data hangs stops no other', async () => {
+  const { deploy, at } = await setUp('2030-01-01 12:00');
+  const data = gate();
+  const farm = await deploy(
+    { ...nightly, name: 'early', cron: '0 2 * * *', data: (tick) => data.opened.then(() => tick) },
+    nightly,
+  );
+  const ticks = at('2030-01-02 04:00', farm);
+  const emitted = async () => (await farm.schedules.list()).map(({ lastEmittedAt }) => lastEmittedAt !== null);
+  await expect.poll(emitted).toEqual([false, true]);
+  data.open();
+  expect(await ticks).toEqual(['01-02T03:00', '01-02T02:00']);
 });
 
 test('a bad schedule is refused by name', async () => {

@@ -6,12 +6,15 @@ import type { Job, Step } from '../delivery/job.js';
 import type { EmitInput } from '../event/definition.js';
 import type { Outbox } from '../outbox/outbox.js';
 import type { Runtime } from '../runtime.js';
-import { DAY } from '../support/duration.js';
+import { finishesWithin, untilAborted, withDeadline } from '../support/async.js';
+import { DAY, SECOND } from '../support/duration.js';
 import { describeError, invalid, PostriderError } from '../support/errors.js';
 import { type CheckedSchedule, nextTick, type Rhythm } from './options.js';
 
 /** It sleeps until the next tick, and polls for what other processes change. */
 const POLL_INTERVAL = 2000;
+const HEAD_START = 500;
+const DATA_TIMEOUT = 30 * SECOND;
 /** A schedule that no process has served for this long has been dropped. */
 const FORGET_AFTER = 30 * DAY;
 
@@ -95,16 +98,20 @@ export class Recurring implements Job {
     const due = upcoming.filter(({ dueAt, now }) => dueAt <= now);
     const [first] = upcoming;
     if (due.length === 0) return { worked: false, nextIn: first && first.dueAt.getTime() - first.now.getTime() };
-    // One that fails must not keep the others from their ticks.
+    // They go in the order of their times, but one that fails or hangs must not keep the others from their ticks.
     let failure: PostriderError | undefined;
+    const emits: Promise<void>[] = [];
     for (const tick of due) {
-      await this.#emit(tick).catch((cause: unknown) => {
+      const emit = this.#emit(tick).catch((cause: unknown) => {
         const message = `The schedule ${tick.name} could not emit its event: ${describeError(cause)}`;
         failure ??= new PostriderError(cause instanceof PostriderError ? cause.code : 'unavailable', message, {
           cause,
         });
       });
+      emits.push(emit);
+      await finishesWithin(HEAD_START, emit);
     }
+    await Promise.all(emits);
     if (failure) throw failure;
     return { worked: true, nextIn: 0 };
   }
@@ -113,7 +120,7 @@ export class Recurring implements Job {
   async #emit(tick: Upcoming): Promise<void> {
     const { db, identity } = this.#runtime;
     const schedule = this.#schedules.get(tick.name) as CheckedSchedule;
-    const input = await inputOf(schedule, tick.dueAt);
+    const input = await withDeadline(DATA_TIMEOUT, (signal) => untilAborted(inputOf(schedule, tick.dueAt), signal));
     const opening = sql`
       update postrider.schedules
       set next_at = nullif(${nextTick(tick, tick.now)?.toISOString() ?? ''}, '')::timestamptz, last_emitted_at = postrider.now()

@@ -201,6 +201,14 @@ describeWithPostgres('beside other transactions', () => {
     expect(numbers(await after(0))).toEqual([1]);
   });
 
+  test('an event that is scheduled for the past is overdue only from its emit', async () => {
+    const { database, farm, after, note } = await setUp({ alerts: { url: false, threshold: 1 } });
+    await note(1, { deliverAt: new Date(Date.now() - DAY), scheduleKey: 'a' });
+    await (await database.connect()).query(`begin; select postrider.cancel('a')`);
+    await after('1h');
+    expect(JSON.stringify(await farm.alerts.health())).toMatch(/oldest scheduled event was due 36\d\d s ago/);
+  });
+
   test('transactions that race for one key leave one event', async () => {
     const { farm, note } = await setUp();
     await Promise.all(notes(12).map(({ data }) => note(data.n, { delay: '1h', scheduleKey: 'a' })));

@@ -62,7 +62,8 @@ function scheduleProbe({ db, identity }: Runtime, names: readonly string[]): Pro
     async check() {
       const due = await db.query<{ what: string; count: number; late: number }>(sql`
         select what, count, -postrider.milliseconds_until(since) as late from (
-          select 'the oldest scheduled event' as what, count(*), min(due_at) as since from postrider.scheduled_events
+          select 'the oldest scheduled event' as what, count(*), min(greatest(due_at, scheduled_at)) as since
+          from postrider.scheduled_events
           where source = ${identity.source} and due_at <= (select postrider.now())
           union all
           select 'the schedule ' || name, 1, next_at from postrider.schedules
