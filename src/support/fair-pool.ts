@@ -1,6 +1,6 @@
 /** One user's view of a `FairPool`. */
 export interface Share {
-  /** While this is set, it gets no more than its reserve. */
+  /** While this is set, it gets no more than its reserve, and all such users together leave a third of the pool. */
   restricted: boolean;
   /** The permit is given back when `work` ends, or earlier if it calls `release`. */
   run<T>(work: (release: () => void) => Promise<T>): Promise<T>;
@@ -82,9 +82,12 @@ export class FairPool {
   #mayTake(member: Member): boolean {
     if (this.#free === 0) return false;
     const reserve = Math.max(1, Math.floor(this.#size / (1.5 * this.#members.length)));
-    if (member.held < reserve) return true;
-    if (member.share.restricted) return false;
     const most = Math.floor(this.#size / 3);
+    if (member.share.restricted) {
+      const held = this.#members.reduce((sum, { share, held }) => sum + (share.restricted ? held : 0), 0);
+      return member.held < reserve && held < this.#size - most;
+    }
+    if (member.held < reserve) return true;
     if (this.#free > most) return true;
     let unmet = 0;
     for (const { held } of this.#members) unmet += Math.max(0, reserve - held);
