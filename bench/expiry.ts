@@ -3,6 +3,9 @@ import { storeHistory } from '../test/support/stored-history.js';
 import { createFarm } from './farm.js';
 import { execute, milliseconds } from './harness.js';
 
+/** Events to a row of the log and of the attempts, as the relay and the sender write them under load. */
+const PER_ROW = 25;
+
 /** Seconds for two rounds of every chore, among handled events and an old ordered backlog a tenth as large. */
 export function expiryAmong(events: number, expiring = 100_000) {
   return async (database: string): Promise<number[]> => {
@@ -18,7 +21,7 @@ export function expiryAmong(events: number, expiring = 100_000) {
       }
     };
     const backlog = events / 10;
-    const history = await storeHistory(query, { events, expiring, backlog, perRow: 10 });
+    const history = await storeHistory(query, { events, expiring, backlog, perRow: PER_ROW });
     // As it would have run while the store grew.
     await upkeep();
     await history.expire();
@@ -28,7 +31,7 @@ export function expiryAmong(events: number, expiring = 100_000) {
     const left = events - expiring;
     assert.deepEqual(
       [await count('messages'), await count('inbox'), await count('log'), await count('webhook_attempts')],
-      [left + backlog, left, left / 10, left / 10],
+      [left + backlog, left, left / PER_ROW, left / PER_ROW],
     );
     return [time / 1000];
   };

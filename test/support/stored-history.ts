@@ -24,7 +24,7 @@ export async function storeHistory(query, { events, expiring, backlog, perRow = 
   const run = async (statements) => {
     for (const statement of statements) await query(statement);
   };
-  await run([
+  const stored = run([
     `insert into postrider.messages (id, stored_at, type, event_id, source, body)
       select n, case when n < ${kept} then ${old} else ${young} end, 'old.v1', n, '//example.com/farm', repeat('x', 100)
       from generate_series(1, ${last}) n`,
@@ -39,9 +39,9 @@ export async function storeHistory(query, { events, expiring, backlog, perRow = 
     'update postrider.subscriptions set cursor = postrider.topic_head(topic_id)',
     `insert into postrider.event_index
       select n, n + 499, now(), now(), fields, '{}' from generate_series(1, ${last}, 500) n, generate_series(0, 8) fields`,
-    ...records(kept, last, young),
-    'vacuum analyze',
   ]);
+  await Promise.all([stored, run(records(kept, last, young))]);
+  await query('vacuum analyze');
   return {
     expire: () =>
       run([
