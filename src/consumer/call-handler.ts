@@ -1,4 +1,3 @@
-import { useRate } from '../delivery/rate-limit.js';
 import type { MakeWay } from '../delivery/worker.js';
 import { timedOut, untilAborted } from '../support/async.js';
 import { invalid } from '../support/errors.js';
@@ -99,7 +98,9 @@ export async function callHandler(
     if (settings.transaction) {
       const opening = inbox.claim(batch, attempt, settings.timeout, gapsClosed);
       await connections.run(async (release) => {
-        if (settings.rateLimit) await useAllowance(invocation, batch.length - (await look()).size);
+        if (settings.rateLimit?.useSpare(batch.length) === false) {
+          await useAllowance(invocation, batch.length - (await look()).size);
+        }
         // The next event's claim travels with this commit. A repeat keeps its place, as a replay may yet run it.
         const committing = makeWay && (() => void (began !== undefined && makeWay() && release()));
         await transactor((tx, rows) => call(tx, inbox.repeatsIn(rows)), { opening, signal, committing });
@@ -125,7 +126,7 @@ export async function callHandler(
 /** As late as can be, so that calls begin no closer together than they were allowed. */
 async function useAllowance({ runtime, settings, meter }: Invocation, events: number): Promise<void> {
   if (!settings.rateLimit || events === 0) return;
-  const { room, wait } = await useRate(runtime.db, settings.rateLimit, events);
+  const { room, wait } = await settings.rateLimit.use(runtime.db, events);
   if (room >= events) return;
   meter.rateWaits++;
   throw new RateReached(wait);

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { allOf, type Watch } from '../db/wakeups.js';
 import type { Queue } from '../delivery/queue/queue.js';
-import { useRate } from '../delivery/rate-limit.js';
 import type { Deliver, Outcome, Source, Taken } from '../delivery/source.js';
 import type { Runtime } from '../runtime.js';
 import { SECOND } from '../support/duration.js';
@@ -141,7 +140,7 @@ export class Feed implements Source {
     const { rateLimit } = this.#settings;
     const { subscription } = this.#opened;
     if (!rateLimit) return subscription.take(limit);
-    const { room, wait } = await useRate(this.#runtime.db, rateLimit, 0);
+    const { room, wait } = await rateLimit.use(this.#runtime.db, 0);
     if (room === 0) this.#runtime.meters.consumer(this.#settings.name).rateWaits++;
     const taken = room > 0 ? await subscription.take(Math.min(limit, room)) : { nextIn: wait };
     const { lease, nextIn = Infinity } = taken;

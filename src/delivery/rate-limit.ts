@@ -94,7 +94,3 @@ export function resolveRateLimit(field: string, name: string, options: RateLimit
   const max = checkInteger(`${field}.max`, options.max, 1, 1_000_000);
   return new RateLimit(name, max, toTimeout(`${field}.per`, options.per));
 }
-
-export function useRate(db: Database, limit: RateLimit, count: number): Promise<Allowance> {
-  return limit.use(db, count);
-}

@@ -52,8 +52,7 @@ begin
     if v_row.external_types = v_row.types then
       v_external := v_external || v_ids;
     elsif v_row.external_types <> '{}' then
-      v_external := v_external || array(select u.id from unnest(v_ids) with ordinality u(id, n), postrider.message(u.id) m
-        where m.type = any (v_row.external_types) order by n);
+      v_external := v_external || postrider.external_versions(v_ids, v_row.external_types);
     end if;
     if not v_types @> v_row.types then v_types := array(select distinct unnest(v_types || v_row.types)); end if;
     v_moved := v_moved || v_row.ctid;
