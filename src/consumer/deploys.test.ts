@@ -143,8 +143,12 @@ describe.each([...LAYOUTS, onStandIn])('on %s', (layout) => {
     await emitUnlinked(3);
     await own.query('update postrider.consumers set upgraded_at = postrider.now()');
     const next = await deploy([placedV2]);
+    const pairsCountOnce = async () =>
+      expect((await operator.audit()).consumers).toMatchObject([{ owed: 3, handled: 1, waiting: 2 }]);
+    if (onPostgres) await pairsCountOnce();
     await next.runDue();
     expect(await operator.consumers.list()).toMatchObject([{ unreadable: { [placedV1.type]: 2 } }]);
+    if (onPostgres) await pairsCountOnce();
     await (await deploy([placedV1])).runDue();
     expect(await effects()).toEqual([1, 2, 3]);
 
@@ -186,6 +190,23 @@ describe.each([...LAYOUTS, onStandIn])('on %s', (layout) => {
     await service.runDue();
     expect(await effects()).toEqual(range(0, 20));
     expect(await operator.consumers.list()).toMatchObject([{ state: 'ok', backlog: 0 }]);
+  });
+
+  test.runIf(onPostgres)('one audit tells consumers of one topic apart by their types and places', async () => {
+    const { deploy, emit, operator } = await deploys(layout);
+    await emit(paid, [1]);
+    const all = await deploy('*', { name: 'all' });
+    const late = await deploy([paid], { name: 'late', startAt: 'now' });
+    await deploy([placedV1], { name: 'off' });
+    await emit(paid, [2, 3]);
+    await emit(placedV2, [4, 5, 6, 7]);
+    await Promise.all([all.runDue(), late.runDue()]);
+    await emit(paid, [8]);
+    expect((await operator.audit()).consumers).toMatchObject([
+      { name: 'all', owed: 8, handled: 7, waiting: 1 },
+      { name: 'late', owed: 3, handled: 2, waiting: 1 },
+      { name: 'off', owed: 4, waiting: 4 },
+    ]);
   });
 
   test('a pattern gets one version of each emit, from several systems', async () => {

@@ -4,7 +4,7 @@ import { addBacklogs, alternating } from '../delivery/source.js';
 import { PostriderError } from '../support/errors.js';
 import { localTransport, OWN_DATABASE } from './postgres/transport.js';
 import { subscriptionQueueName } from './subscription.js';
-import type { Place, SubscriptionSpec, Transport, TransportContext } from './transport.js';
+import type { Place, SubscriptionSpec, Transport, TransportContext, TypeWindow } from './transport.js';
 
 type Context = Pick<TransportContext, 'db' | 'identity'>;
 
@@ -116,7 +116,9 @@ export function followingEarlierPlaces(transport: Transport, context: TransportC
       const present = transport.history?.(name, since, windows);
       if (!present) return undefined;
       return (async function* () {
-        if (await hasLeftovers(name)) yield* local.history(name, since, windows);
+        const left: TypeWindow[] = [];
+        for (const window of windows) if (await hasLeftovers(window.subscription)) left.push(window);
+        if (left[0]) yield* local.history(left[0].subscription, since, left);
         yield* present;
       })();
     },

@@ -62,18 +62,29 @@ export interface TopicReader {
 
 /** When a subscription's reader took one type, or one pattern. */
 export interface TypeWindow {
+  readonly subscription: string;
   readonly type: string;
   /** It is certain that it did from then on. */
   readonly from: Date | null;
   readonly until: Date | null;
+  /** A message that was stored before this is its own only if it is linked to other versions. */
+  readonly unlinkedFrom: Date | null;
 }
 
-/** A message on a topic, as one subscription sees it. */
-export interface Published extends Pick<Message, 'source' | 'type' | 'id' | 'versions'> {
-  /** It has yet to reach the subscription's queue. */
-  readonly unread: boolean;
-  /** It was published after its window's `from`. */
+/** Messages on a topic that fall in the same windows. */
+export interface Published extends Pick<Message, 'source' | 'type'> {
+  readonly ids: readonly string[];
+  /** Each one's link to its other versions, if they have any. */
+  readonly versions: readonly string[] | null;
+  /** By the name of each subscription that is owed them. */
+  readonly receptions: ReadonlyMap<string, Reception>;
+}
+
+export interface Reception {
+  /** They were published after their window's `from`. */
   readonly certain: boolean;
+  /** Whether the message at that index has yet to reach the subscription's queue. */
+  isUnread(index: number): boolean;
 }
 
 /** A broker, or a database that holds topics. */
@@ -136,7 +147,7 @@ export interface Transport {
   /** What has not reached the subscription's queue yet. */
   unread(subscription: string): Promise<Backlog>;
   describeTopic(name: string, options?: { readonly readers?: boolean }): Promise<TopicState>;
-  /** Lists its topic in pages, leaving out what comes after its type's window. Nothing where a broker cannot. */
+  /** Lists its topic in pages, for all the subscriptions on it that the windows name. Nothing where a broker cannot. */
   history?(subscription: string, since: Date, windows: readonly TypeWindow[]): AsyncIterable<Published[]> | undefined;
   /** Where the subscription's unread messages lie. */
   places(subscription: string): Promise<Place[]>;

@@ -2,11 +2,12 @@ import type { SchemaPart } from '../../db/schema-part.js';
 import { tables } from './migrations/001-tables.js';
 import { readers } from './migrations/002-readers.js';
 import { EXPIRE } from './sql/expire.js';
+import { HISTORY } from './sql/history.js';
 import { PUBLISH } from './sql/publish.js';
 import { SUBSCRIBE } from './sql/subscribe.js';
 
 export const postgresTransportSchema: SchemaPart = {
   name: 'transport',
   migrations: [tables, readers],
-  functions: [PUBLISH, SUBSCRIBE, EXPIRE],
+  functions: [PUBLISH, SUBSCRIBE, HISTORY, EXPIRE],
 };
