@@ -84,6 +84,7 @@ export const TRACE = z
       .describe("The organization's subscriptions that were not owed the event."),
     webhookHistoryExpired: z.boolean().describe('Some deliveries may be missing.'),
     otherSources: z.array(z.string()),
+    derivedIds: z.array(z.string()).describe('Events that were given this id too, for another type or organization.'),
   })
   .meta({ id: 'EventTrace' });
 
@@ -135,6 +136,7 @@ export const STATUS = z
           at: TIME,
           ...integers('relayed', 'handled', 'handlerFailures', 'delivered', 'deliveryFailures'),
           ...integers('outboxBacklog', 'consumerBacklog', 'webhookBacklog'),
+          consumerBacklogUnknown: z.boolean().describe('`consumerBacklog` is only a lower bound.'),
         }),
       ),
     }),

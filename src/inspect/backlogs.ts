@@ -1,6 +1,6 @@
 import sql from 'sql-template-tag';
 import { registeredConsumers } from '../consumer/registration.js';
-import { listConsumers } from '../consumer/status.js';
+import { type ConsumerStatus, listConsumers } from '../consumer/status.js';
 import { outboxBacklog } from '../outbox/upkeep.js';
 import type { Runtime } from '../runtime.js';
 import { STATE } from '../webhooks/registry.js';
@@ -10,6 +10,8 @@ import type { WebhookState } from '../webhooks/types.js';
 export interface Backlogs {
   readonly outboxBacklog: number;
   readonly consumerBacklog: number;
+  /** A broker did not report its share, so `consumerBacklog` is only a lower bound. */
+  readonly consumerBacklogUnknown: boolean;
   readonly webhookBacklog: number;
 }
 
@@ -30,10 +32,19 @@ export async function webhookTotals({ db, identity }: Runtime): Promise<WebhookT
   return totals;
 }
 
+type ConsumerBacklog = Pick<Backlogs, 'consumerBacklog' | 'consumerBacklogUnknown'>;
+
+export function sumBacklogs(consumers: readonly ConsumerStatus[]): ConsumerBacklog {
+  return {
+    consumerBacklog: consumers.reduce((sum, { backlog }) => sum + backlog, 0),
+    consumerBacklogUnknown: consumers.some(({ backlogUnknown }) => backlogUnknown),
+  };
+}
+
 /** Where one statement can count a topic's readers, no event on its way into a queue is counted twice. */
-async function consumerBacklogOf(runtime: Runtime): Promise<number> {
+async function consumerBacklogOf(runtime: Runtime): Promise<ConsumerBacklog> {
   const { transport } = runtime;
-  if (!transport.local) return (await listConsumers(runtime)).reduce((sum, { backlog }) => sum + backlog, 0);
+  if (!transport.local) return sumBacklogs(await listConsumers(runtime));
   const consumers = await registeredConsumers(runtime);
   const own = new Set(consumers.map(({ subscription }) => subscription));
   let total = 0;
@@ -41,14 +52,14 @@ async function consumerBacklogOf(runtime: Runtime): Promise<number> {
     const { readers = [] } = await transport.describeTopic(topic, { readers: true });
     for (const { subscription, waiting } of readers) if (own.has(subscription)) total += waiting;
   }
-  return total;
+  return { consumerBacklog: total, consumerBacklogUnknown: false };
 }
 
 /** The same in every process of a system, whichever parts it runs. */
 export async function readBacklogs(runtime: Runtime): Promise<Backlogs> {
   return {
     outboxBacklog: (await outboxBacklog(runtime)).messages,
-    consumerBacklog: await consumerBacklogOf(runtime),
+    ...(await consumerBacklogOf(runtime)),
     webhookBacklog: (await webhookTotals(runtime)).backlog,
   };
 }

@@ -72,3 +72,13 @@ export function conditionsOf({ domain }: Identity, filter: EventFilter): Conditi
   );
   return { message: join(message, ' and '), stretch: join(stretch, ' and ') };
 }
+
+/** The events that were given this id when it was taken, and so were published under derived ones. */
+export function derivedFrom({ domain }: Identity, id: string): Conditions {
+  const given = JSON.stringify(id);
+  return {
+    message: sql`postrider.given_id_in(event_id, body) = ${given} and split_part(source, '/', 3) = ${domain}`,
+    stretch: sql`fields = ${FIELDS.id}
+      and (postrider.term(${FIELDS.domain}, ${domain}) # postrider.term(${FIELDS.id}, ${given})) = any (hashes)`,
+  };
+}

@@ -19,7 +19,7 @@ export class Sampler implements Job {
   readonly pollInterval = 10 * SECOND;
   readonly #runtime: Runtime;
   #saved: Throughput;
-  #backlogs: Backlogs = { outboxBacklog: 0, consumerBacklog: 0, webhookBacklog: 0 };
+  #backlogs: Backlogs = { outboxBacklog: 0, consumerBacklog: 0, consumerBacklogUnknown: false, webhookBacklog: 0 };
   #nextLook = 0;
 
   constructor(runtime: Runtime) {
@@ -49,7 +49,7 @@ export class Sampler implements Job {
 
   async #save(): Promise<void> {
     const { db, identity, meters } = this.#runtime;
-    const { outboxBacklog, consumerBacklog, webhookBacklog } = this.#backlogs;
+    const { outboxBacklog, consumerBacklog, consumerBacklogUnknown: unknown, webhookBacklog } = this.#backlogs;
     const counted = this.#hasCounted();
     const [before, now] = [this.#saved, meters.throughput()];
     const added = (name: keyof Throughput): number => now[name] - before[name];
@@ -57,15 +57,16 @@ export class Sampler implements Job {
     const saving = db.query(sql`
       insert into postrider.activity as a
       select ${identity.source}, date_trunc('minute', postrider.now()), ${added('relayed')}, ${added('handled')},
-        ${added('handlerFailures')}, ${added('delivered')}, ${added('deliveryFailures')}, ${backlogs}
-      where ${counted} or array[${backlogs}] <> coalesce((
-        select array[outbox_backlog, consumer_backlog, webhook_backlog] from postrider.activity
-        where source = ${identity.source} order by minute desc limit 1), '{0,0,0}')
+        ${added('handlerFailures')}, ${added('delivered')}, ${added('deliveryFailures')}, ${backlogs}, 0, 0, 0, ${unknown}
+      where ${counted} or array[${backlogs}, ${Number(unknown)}] <> coalesce((
+        select array[outbox_backlog, consumer_backlog, webhook_backlog, consumer_unknown::int] from postrider.activity
+        where source = ${identity.source} order by minute desc limit 1), '{0,0,0,0}')
       on conflict (source, minute) do update
       set relayed = a.relayed + excluded.relayed, handled = a.handled + excluded.handled,
         handler_failures = a.handler_failures + excluded.handler_failures, delivered = a.delivered + excluded.delivered,
         delivery_failures = a.delivery_failures + excluded.delivery_failures, outbox_backlog = excluded.outbox_backlog,
         consumer_backlog = excluded.consumer_backlog, webhook_backlog = excluded.webhook_backlog,
+        consumer_unknown = excluded.consumer_unknown,
         outbox_peak = greatest(a.outbox_peak, a.outbox_backlog), consumer_peak = greatest(a.consumer_peak, a.consumer_backlog),
         webhook_peak = greatest(a.webhook_peak, a.webhook_backlog)`);
     this.#saved = await saving.then(

@@ -1,6 +1,7 @@
 import type { SchemaPart } from '../db/schema-part.js';
 import { tables } from './migrations/001-tables.js';
 import { peaks } from './migrations/002-peaks.js';
+import { unknownBacklog } from './migrations/003-unknown-backlog.js';
 
 const TERMS = `postrider.term(16, split_part(source, '/', 3)) as domain,
         postrider.term(1, to_json(subject)::text) as subject, postrider.term(2, type) as type,
@@ -11,6 +12,12 @@ const HASH = `domain # subject * (fields & 1) # type * (fields >> 1 & 1) # organ
 const INDEX = `
 create or replace function postrider.term(p_field int, p_value text) returns int language sql immutable
   as $$ select (hashtextextended(coalesce(p_value, '') collate "C", p_field) >> 32)::int $$;
+
+-- For an event under a derived id, which is a UUID of version 8: the id that its emit gave, as JSON text.
+create or replace function postrider.given_id_in(p_event_id text, p_body text) returns text language sql immutable as $$
+  select case when substr(p_event_id, 15, 1) = '8'
+    then substring(p_body from '"application/json","[a-z0-9]*givenid":("(?:[^"\\\\]|\\\\.)*")') end
+$$;
 
 -- Indexes whole stretches of the messages in a range that no open transaction can add to. Returns how many.
 create or replace function postrider.index_events(p_through bigint, p_size int, p_stretches int) returns int
@@ -23,11 +30,12 @@ begin
   while v_done < p_stretches loop
     select coalesce(max(last_id), 0) into v_after from postrider.event_index where fields = 0;
     with stretch as materialized (
-      select id, stored_at, ${TERMS}
+      select id, stored_at, postrider.given_id_in(event_id, body) as given, ${TERMS}
       from postrider.messages_between(v_after + 1, p_through) order by id limit p_size)
     insert into postrider.event_index
     select first_id, last_id, earliest, latest, fields, array(
-      select distinct ${HASH} from stretch)
+      select ${HASH} from stretch
+      union select domain # postrider.term(8, given) from stretch where fields = 8 and given is not null)
     from generate_series(0, 8) fields, (
       select min(id) as first_id, max(id) as last_id, min(stored_at) as earliest, max(stored_at) as latest
       from stretch having count(*) = p_size) whole
@@ -56,4 +64,8 @@ begin
 end $$;
 `;
 
-export const inspectSchema: SchemaPart = { name: 'inspect', migrations: [tables, peaks], functions: [INDEX] };
+export const inspectSchema: SchemaPart = {
+  name: 'inspect',
+  migrations: [tables, peaks, unknownBacklog],
+  functions: [INDEX],
+};

@@ -46,15 +46,17 @@ export async function readSeries({ db, identity }: Runtime, window: number): Pro
       select coalesce(sum(relayed), 0) as relayed, coalesce(sum(handled), 0) as handled,
         coalesce(sum(handler_failures), 0) as "handlerFailures", coalesce(sum(delivered), 0) as delivered,
         coalesce(sum(delivery_failures), 0) as "deliveryFailures", ${peakOf('outbox')} as "outboxBacklog",
-        ${peakOf('consumer')} as "consumerBacklog", ${peakOf('webhook')} as "webhookBacklog"
+        ${peakOf('consumer')} as "consumerBacklog", ${peakOf('webhook')} as "webhookBacklog",
+        coalesce(earlier.consumer_unknown or bool_or(a.consumer_unknown), false) as "consumerBacklogUnknown"
       from postrider.activity a where source = ${identity.source} and minute >= at and minute < at + ${length}) samples
     order by at`);
   return { step, points };
 }
 
 /** What waits now belongs to the step under way, also where no process runs to sample it. */
-export function withPresent({ step, points }: Series, now: Backlogs): Series {
+export function withPresent({ step, points }: Series, { consumerBacklogUnknown, ...now }: Backlogs): Series {
   const current = { ...(points.at(-1) as SeriesPoint) };
-  for (const name of Object.keys(now) as (keyof Backlogs)[]) current[name] = Math.max(current[name], now[name]);
+  for (const name of Object.keys(now) as (keyof typeof now)[]) current[name] = Math.max(current[name], now[name]);
+  current.consumerBacklogUnknown ||= consumerBacklogUnknown;
   return { step, points: [...points.slice(0, -1), current] };
 }

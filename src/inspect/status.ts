@@ -9,7 +9,7 @@ import { checkKeys } from '../support/checks.js';
 import type { Duration } from '../support/duration.js';
 import type { TopicReader } from '../transport/transport.js';
 import type { WebhookFeature } from '../webhooks/webhooks.js';
-import { type WebhookTotals, webhookTotals } from './backlogs.js';
+import { sumBacklogs, type WebhookTotals, webhookTotals } from './backlogs.js';
 import { checkWindow, readSeries, type Series, withPresent } from './series.js';
 
 /** The features that are looked at. */
@@ -66,7 +66,7 @@ export async function readStatus(runtime: Runtime, features: Inspected, options:
     webhooks,
     series: withPresent(series, {
       outboxBacklog: outbox.messages,
-      consumerBacklog: consumers.reduce((total, consumer) => total + consumer.backlog, 0),
+      ...sumBacklogs(consumers),
       webhookBacklog: webhooks?.backlog ?? 0,
     }),
   };

@@ -23,6 +23,7 @@ export interface StoredEvent {
 /** A stored message without its body. */
 export interface Found {
   readonly id: number;
+  readonly eventId: string;
   readonly storedAt: Date;
   readonly source: string;
   readonly bytes: number;
@@ -31,7 +32,7 @@ export interface Found {
   readonly versions: string | null;
 }
 
-export const FOUND_COLUMNS: Sql = sql`id, stored_at as "storedAt", source, octet_length(body) as bytes,
+export const FOUND_COLUMNS: Sql = sql`id, event_id as "eventId", stored_at as "storedAt", source, octet_length(body) as bytes,
   addressed_to is not null as addressed, versions`;
 
 /** A page ends with the event that takes it to this size. */

@@ -124,6 +124,23 @@ test('with a broker elsewhere, each side tells what it knows', async () => {
   expect(await billing.events.trace(id)).toMatchObject({ event: null, consumers: [{ state: 'handled' }] });
 });
 
+test.each([0, 600])('the trace of a reused id names the derived ids, before %i other events', async (others) => {
+  const farm = instance(await testDatabase());
+  await farm.migrate();
+  const id = 'order "1001" \\ é';
+  await commit(farm, issueOpened, { ...opened('i1'), id });
+  for (const organization of ['acme', 'globex', 'acme']) await commit(farm, noteAdded, { id, organization, data: {} });
+  await farm.flush();
+  await commit(farm, noteAdded, notes(others));
+  await farm.runDue();
+  const { event, derivedIds } = await farm.events.trace(id);
+  expect(event.type).toBe(issueOpened.type);
+  expect(await Promise.all(derivedIds.map((other) => farm.events.trace(other)))).toMatchObject([
+    { event: { organization: 'acme' }, derivedIds: [] },
+    { event: { organization: 'globex' }, derivedIds: [] },
+  ]);
+});
+
 test('two systems may use one id', async () => {
   const database = await testDatabase();
   const farm = instance(database);

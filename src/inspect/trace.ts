@@ -6,7 +6,7 @@ import { checkKeys } from '../support/checks.js';
 import { PostriderError, show } from '../support/errors.js';
 import { outboundQueueName } from '../transport/outlet.js';
 import { type ConsumerStep, consumerSteps } from './consumer-steps.js';
-import { conditionsOf } from './filter.js';
+import { conditionsOf, derivedFrom } from './filter.js';
 import { findMessages } from './search.js';
 import { readEvents, type StoredEvent } from './stored-event.js';
 import { NO_WEBHOOKS, type WebhookTrace, webhookSteps } from './webhook-steps.js';
@@ -30,6 +30,8 @@ export interface EventTrace extends WebhookTrace {
   readonly consumers: readonly ConsumerStep[];
   /** Other systems that have an event with this id. */
   readonly otherSources: readonly string[];
+  /** The ids of events that were given this id too, for another type or organization. Oldest first, of the latest 1,000. */
+  readonly derivedIds: readonly string[];
 }
 
 export interface TraceOptions {
@@ -53,6 +55,8 @@ export async function traceEvent(
   const sources = [...new Set(copies.map((copy) => copy.source))];
   const source = asked ?? (sources.includes(identity.source) ? identity.source : sources[0]);
   const own = copies.filter((copy) => copy.source === source);
+  const derived = (await findMessages(db, derivedFrom(identity, id), MAX_COPIES)).reverse();
+  const derivedIds = [...new Set(derived.flatMap((one) => (one.source === (source ?? one.source) ? one.eventId : [])))];
   const ids = own.map((copy) => copy.id);
   const [event] = await readEvents(db, ids.slice(0, 1));
   const whereabouts = {
@@ -69,10 +73,11 @@ export async function traceEvent(
     source,
   );
   if (!event && consumers.length === 0) {
-    throw new PostriderError(
-      'not_found',
-      `There is no event ${show(id)} in this database. Its transaction may be open or rolled back, it may be scheduled for later, or it has expired`,
-    );
+    const reason =
+      derivedIds.length > 0
+        ? `Later events that were given that id have ids of their own, such as ${derivedIds.slice(-3).join(', ')}`
+        : 'Its transaction may be open or rolled back, it may be scheduled for later, or it has expired';
+    throw new PostriderError('not_found', `There is no event ${show(id)} in this database. ${reason}`);
   }
   return {
     id,
@@ -81,6 +86,7 @@ export async function traceEvent(
     consumers,
     ...(event ? await webhookSteps(runtime, { ...whereabouts, event }, successRetention) : NO_WEBHOOKS),
     otherSources: sources.filter((other) => other !== source),
+    derivedIds,
   };
 }
 

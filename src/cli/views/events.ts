@@ -57,6 +57,8 @@ export function describeTrace(trace: Wire<EventTrace>): string {
       ? 'It is older than the history of webhooks, so deliveries may be missing.'
       : state === 'published' && consumers.length + webhooks.length === 0 && 'No consumer or webhook here takes it.',
     otherSources.length > 0 && oneLine(`${otherSources.join(', ')} also used this id. Choose with --source.`),
+    trace.derivedIds.length > 0 &&
+      oneLine(`Other events were given this id, and have these: ${trace.derivedIds.join(', ')}`),
   );
 }
 

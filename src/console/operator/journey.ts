@@ -42,6 +42,7 @@ export function addJourney(app: Hono, { events, runtime, webhooks, scheduled }: 
     if (!trace) return c.redirect(to('scheduled', { id: asked }), 303);
     const { id, event, otherSources } = trace;
     const others = otherSources.map((other) => [eventLink(id, other, other), ' ']);
+    const derived = trace.derivedIds.map((other) => [link(to('event', { id: other }), mono(other)), ' ']);
     const unwanted =
       trace.consumers.length + trace.webhooks.length === 0 &&
       !trace.webhookHistoryExpired &&
@@ -53,6 +54,7 @@ export function addJourney(app: Hono, { events, runtime, webhooks, scheduled }: 
       parent: ['Events', 'events'],
       body: [
         others.length > 0 && banner('plain', 'Other systems have an event with this id', others),
+        derived.length > 0 && banner('plain', 'Other events were given this id, and have ids of their own', derived),
         !event &&
           banner(
             'plain',

@@ -26,7 +26,8 @@ export function addOverview(app: Hono, services: Services): void {
     });
     const backlog = chart('Backlog', points, {
       Outbox: ({ outboxBacklog }) => outboxBacklog,
-      Consumers: ({ consumerBacklog }) => consumerBacklog,
+      Consumers: ({ consumerBacklog, consumerBacklogUnknown }) =>
+        consumerBacklogUnknown ? { atLeast: consumerBacklog } : consumerBacklog,
       Webhooks: ({ webhookBacklog }) => webhookBacklog,
     });
     return render(c, 'overview', {

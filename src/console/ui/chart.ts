@@ -5,6 +5,26 @@ import { type Html, table } from './parts.js';
 
 const percent = (share: number): string => (share * 100).toFixed(2);
 
+/** A reading that is not known is not drawn. */
+type Reading = number | { readonly atLeast: number };
+
+const isKnown = (reading: Reading): reading is number => typeof reading === 'number';
+
+function inWords(reading: Reading = 0): string {
+  if (isKnown(reading)) return number(reading);
+  return reading.atLeast > 0 ? `at least ${number(reading.atLeast)}` : 'unknown';
+}
+
+/** The indexes of each unbroken run of known readings. */
+function knownRuns(readings: readonly Reading[]): number[][] {
+  const runs: number[][] = [[]];
+  for (const [index, reading] of readings.entries()) {
+    if (isKnown(reading)) runs.at(-1)?.push(index);
+    else runs.push([]);
+  }
+  return runs.filter((run) => run.length > 0);
+}
+
 /** The least of 2, 4, 6, 8, 10, 20, 40… that holds the peak, so that its half is round too. */
 function ceilingOf(peak: number): number {
   const step = 2 * 10 ** Math.floor(Math.log10(Math.max(peak, 1)));
@@ -18,10 +38,10 @@ function ceilingOf(peak: number): number {
 export function chart<Point extends { readonly at: Date }>(
   title: string,
   points: readonly Point[],
-  curves: Readonly<Record<string, (point: Point) => number>>,
+  curves: Readonly<Record<string, (point: Point) => Reading>>,
 ): Html {
   const series = Object.entries(curves).map(([name, read]) => ({ name, values: points.map(read) }));
-  const top = ceilingOf(Math.max(...series.flatMap(({ values }) => values)));
+  const top = ceilingOf(Math.max(...series.flatMap(({ values }) => values.filter(isKnown))));
   const last = Math.max(1, points.length - 1);
   const overDays = Number(points.at(-1)?.at) - Number(points[0]?.at) > DAY;
   const clock = (at: Date): string =>
@@ -35,25 +55,31 @@ export function chart<Point extends { readonly at: Date }>(
     return html`<line x2="100%" y1="${y}" y2="${y}"/><text x="-8" y="${y}" dy="4" text-anchor="end">${compact(top * share)}</text>`;
   });
   const shapes = series.map(({ values }, order) => {
-    const line = values.map((value, index) => `${percent(index / last)},${percent(1 - value / top)}`);
-    return html`<g class="series-${order}"><polygon points="0,100 ${line.join(' ')} 100,100"/>
-      <polyline points="${line.slice(0, -1).join(' ')}"/><polyline class="under-way" points="${line.slice(-2).join(' ')}"/></g>`;
+    const line = (run: readonly number[]): string =>
+      run.map((index) => `${percent(index / last)},${percent(1 - (values[index] as number) / top)}`).join(' ');
+    const runs = knownRuns(values).map((run) => {
+      const [from, to] = [run[0] ?? 0, run.at(-1) ?? 0];
+      const underWay = to === values.length - 1;
+      return html`<polygon points="${percent(from / last)},100 ${line(run)} ${percent(to / last)},100"/>
+        <polyline points="${line(underWay ? run.slice(0, -1) : run)}"/>${underWay && html`<polyline class="under-way" points="${line(run.slice(-2))}"/>`}`;
+    });
+    return html`<g class="series-${order}">${runs}</g>`;
   });
   const anchors = { [Math.round(last / 2)]: 'middle', 0: 'start', [last]: 'end' };
   const marks = points.map(({ at }, index) => {
     const anchor = anchors[index];
     const label = html`<text x="${percent(index / last)}%" y="100%" dy="20" text-anchor="${anchor}">${clock(at)}</text>`;
-    const readings = series.map(({ name, values }) => `\n${name}: ${number(values[index] ?? 0)}`);
+    const readings = series.map(({ name, values }) => `\n${name}: ${inWords(values[index])}`);
     return html`${anchor && label}<rect x="${percent((index - 0.5) / last)}%" width="${percent(1 / last)}%"
       height="100%"><title>${clock(at)}${readings}</title></rect>`;
   });
-  const summary = series.map(
-    ({ name, values }) =>
-      `${name}: ${number(values.at(-1) ?? 0)} in this step, ${number(Math.max(...values))} at most. `,
-  );
-  const columns = Object.entries(curves).map(([name, read]) => [name, (point: Point) => number(read(point))]);
+  const summary = series.map(({ name, values }) => {
+    const peak = values.every(isKnown) ? `${number(Math.max(...values))} at most` : 'and its peak is unknown';
+    return `${name}: ${inWords(values.at(-1))} in this step, ${peak}. `;
+  });
+  const columns = Object.entries(curves).map(([name, read]) => [name, (point: Point) => inWords(read(point))]);
   const values = table(points.toReversed(), { From: ({ at }) => clock(at), ...Object.fromEntries(columns) }, undefined);
-  return html`<div class="legend">${series.map(({ name }, order) => html`<span><i class="series-${order}"></i>${name}</span>`)}</div>
+  return html`<div class="legend">${series.map(({ name, values }, order) => html`<span><i class="series-${order}"></i>${name}${values.every(isKnown) ? '' : ' (unknown where it has no line)'}</span>`)}</div>
     <div class="plot"><svg class="chart" role="img" aria-label="${summary}">${grid}
     <svg viewBox="0 0 100 100" preserveAspectRatio="none" overflow="visible">${shapes.toReversed()}</svg>${marks}</svg></div>
     <details class="values"><summary>${title} as a table</summary>

@@ -1,6 +1,7 @@
 // These need a process of their own, as the stand-in sets process.env.
 import { expect, test } from 'vitest';
 import { collect, commit, cowWeighed, noteAdded, notes } from '../../../test/support/instance.js';
+import { visitor } from '../../../test/support/pages.js';
 import { serve } from '../../../test/support/servers.js';
 import { publishTo } from '../../../test/support/stand-in/subscription.js';
 import { account, HOUR, PROJECT, strictGoogle } from './strict.suite.js';
@@ -107,6 +108,20 @@ test('a system starts although new resources are not found at first', async () =
   const received = collect(billing, [noteAdded]);
   await billing.start();
   await expect.poll(() => numbers(received)).toEqual([0]);
+});
+
+test('a backlog that is not reported is unknown in the series, and is not drawn', async () => {
+  const { deploy } = await strictGoogle({ metricsGap: true });
+  const billing = deploy({}, undefined, { http: { apiKey: 'k'.repeat(32) } });
+  collect(billing, [noteAdded]);
+  await billing.runDue();
+  const { points } = (await billing.status()).series;
+  expect([points[0].consumerBacklogUnknown, points.at(-1).consumerBacklogUnknown]).toEqual([false, true]);
+  const { read } = await visitor(
+    billing,
+    (await billing.createConsoleLink({ baseUrl: 'https://billing.example' })).url,
+  );
+  expect(await read('overview')).toContain('Consumers (unknown where it has no line)');
 });
 
 test('with pubsub.editor alone it works, its backlog is unknown, and it says that attempts are not counted', async () => {

@@ -19,8 +19,8 @@ export async function strictGoogle(behaviour = {}) {
   await farm.migrate();
   Object.assign(google.behaviour, behaviour);
   const database = await testDatabase();
-  const deploy = (options?, caller?) =>
-    instance(database, { system: 'billing', transport: transport(options, caller) });
+  const deploy = (options?, caller?, others = {}) =>
+    instance(database, { system: 'billing', transport: transport(options, caller), ...others });
   return {
     google,
     transport,

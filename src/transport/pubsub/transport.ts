@@ -141,9 +141,11 @@ export class PubsubTransport implements Transport {
   }
 
   async unread(subscription: string): Promise<Backlog> {
-    const [backlog, position] = await Promise.all([this.#backlogOf(subscription), this.#positions.read(subscription)]);
+    const [known, position] = await Promise.all([this.#backlogOf(subscription), this.#positions.read(subscription)]);
+    // What waits at the emulator is unknown too, but no grant would change that.
+    const backlog = (await this.#google.hasRest()) ? known : { ...known, unknown: 'the emulator does not report it' };
     if (position?.uncounted) return { ...backlog, problem: UNCOUNTED };
-    return position && backlog.unknown && position.behind > position.reach / 2
+    return position && known.unknown && position.behind > position.reach / 2
       ? { ...backlog, problem: UNPROVEN }
       : backlog;
   }
