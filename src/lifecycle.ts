@@ -45,7 +45,7 @@ export class Lifecycle {
       const migrated = untilAborted(this.#migrating.idle(), life.signal).catch(() => {});
       await Promise.all([migrated, scheduler.stop(Math.max(1, end - performance.now()))]);
       for (const feature of this.#features) await feature.close?.(end - performance.now());
-      await Promise.all([transport.close(), db.close()]);
+      await transport.close().finally(() => db.close());
       this.#migrated = once(() => this.#migrateOrAlert());
     };
     await withDeadline(timeout, () => this.#inTurn(close), life);

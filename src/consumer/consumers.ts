@@ -8,6 +8,7 @@ import { type Duration, toMilliseconds } from '../support/duration.js';
 import { invalid, PostriderError, show } from '../support/errors.js';
 import { FairPool } from '../support/fair-pool.js';
 import { ReadWriteLock } from '../support/read-write-lock.js';
+import { oldTransportProbe } from '../transport/places.js';
 import { carrierExpiry } from './carriers.js';
 import { Consumer } from './consumer.js';
 import { DeadLetterTopic } from './dead-letter-topic.js';
@@ -74,6 +75,7 @@ export class Consumers implements Feature {
     };
     runtime.probes.push(
       deadLetterProbe(runtime),
+      oldTransportProbe(runtime),
       consumersProbe(runtime, () => [...this.#byName.keys()]),
     );
     for (const chore of [...consumerExpiry(runtime), carrierExpiry(runtime)]) runtime.chores.add(chore);

@@ -247,6 +247,8 @@ test('what was left in the own database is finished first after a move to a brok
   await moved.runDue();
   expect(await effects()).toEqual([1, 2, 3]);
 
+  await commit(shop, paid, { data: { n: 4, key: 'a' } });
+  await shop.flush();
   const back = consuming({});
   await expect(back.start()).rejects.toThrow('abandonOldTransport');
   expect((await back.consumers.abandonOldTransport()).abandoned).toHaveLength(1);

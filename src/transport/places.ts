@@ -1,10 +1,16 @@
 import sql from 'sql-template-tag';
 import { allOf } from '../db/wakeups.js';
 import { addBacklogs, alternating } from '../delivery/source.js';
+import type { Probe } from '../probe.js';
+import { withDeadline } from '../support/async.js';
 import { PostriderError } from '../support/errors.js';
+import { DrainRecord } from './drained.js';
 import { localTransport, OWN_DATABASE } from './postgres/transport.js';
 import { subscriptionQueueName } from './subscription.js';
 import type { Place, SubscriptionSpec, Transport, TransportContext, TypeWindow } from './transport.js';
+
+/** For the last look at the broker, in `stop()`. */
+const LAST_LOOK = 1000;
 
 type Context = Pick<TransportContext, 'db' | 'identity'>;
 
@@ -19,30 +25,58 @@ export async function forgetPlaces(
     where subscription = ${subscriptionQueueName(identity.domain, subscription)} and id = any (${places.map(({ id }) => id)})`);
 }
 
+type Recorded = Place & { readonly subscription: string; readonly drained: boolean };
+
+/** For the subscriptions whose names begin so. */
+export function recordedPlaces({ db, identity }: Context, start: string): Promise<Recorded[]> {
+  const prefix = subscriptionQueueName(identity.domain, '');
+  return db.query<Recorded>(sql`
+    select substr(subscription, length(${prefix}) + 1) as subscription, id, label, drained from postrider.subscription_places
+    where starts_with(subscription, ${prefix + start}) order by subscription`);
+}
+
+/** Where this system's subscriptions may have unread messages that the present transport does not reach. */
+async function strandedPlaces(context: Context, transport: Transport): Promise<Recorded[]> {
+  const left: Recorded[] = [];
+  for (const place of await recordedPlaces(context, `${context.identity.system}.`)) {
+    if (place.drained || (await transport.places(place.subscription)).some(({ id }) => id === place.id)) continue;
+    left.push(place);
+  }
+  return left;
+}
+
 /** Gives up what this system's subscriptions have left unread on transports other than the present one. */
 export async function abandonOtherPlaces(context: Context, transport: Transport): Promise<string[]> {
-  const { db, identity } = context;
-  const prefix = subscriptionQueueName(identity.domain, '');
-  const recorded = await db.query<Place & { subscription: string }>(sql`
-    select substr(subscription, length(${prefix}) + 1) as subscription, id, label from postrider.subscription_places
-    where starts_with(subscription, ${`${prefix}${identity.system}.`})`);
-  const abandoned = new Set<string>();
-  for (const place of recorded) {
-    if ((await transport.places(place.subscription)).some(({ id }) => id === place.id)) continue;
-    await forgetPlaces(context, place.subscription, [place]);
-    abandoned.add(place.label);
-  }
-  return [...abandoned];
+  const left = await strandedPlaces(context, transport);
+  for (const place of left) await forgetPlaces(context, place.subscription, [place]);
+  return [...new Set(left.map(({ label }) => label))];
+}
+
+const OLD_TRANSPORT = 'old_transport';
+
+/** A producer that has yet to move can publish to a broker that its readers left when it was drained. */
+export function oldTransportProbe(context: Context & { readonly transport: Transport }): Probe {
+  return {
+    component: 'transports',
+    group: { prefix: OLD_TRANSPORT, local: () => [] },
+    async check() {
+      const [place] = await strandedPlaces(context, context.transport);
+      return { members: new Map(place && [[OLD_TRANSPORT, { problem: stranded(place.subscription, place).message }]]) };
+    },
+  };
 }
 
 /**
  * Keeps a change of transport from stranding anything. A subscription that was in the instance's own database goes on
- * being read there too, ahead of the new transport. One that was elsewhere is out of reach, so it is refused.
+ * being read there too, ahead of the new transport. One that was elsewhere is out of reach, so it is refused
+ * unless it is recorded as drained.
  */
 export function followingEarlierPlaces(transport: Transport, context: TransportContext): Transport {
   const { db, identity } = context;
   const local = localTransport(context);
   const wasLocal = new Map<string, Promise<boolean>>();
+  const record = new DrainRecord(transport, context);
+  if (!transport.local) context.scheduler.add(record);
 
   function hasLeftovers(subscription: string): Promise<boolean> {
     const known = wasLocal.get(subscription) ?? find(subscription);
@@ -56,17 +90,19 @@ export function followingEarlierPlaces(transport: Transport, context: TransportC
     return !(await transport.places(subscription)).some(({ id }) => id === OWN_DATABASE.id);
   }
 
-  async function recordPlaces({ name }: SubscriptionSpec): Promise<void> {
+  /** True if the subscription has left a broker. */
+  async function recordPlaces({ name }: SubscriptionSpec): Promise<boolean> {
     const subscription = subscriptionQueueName(identity.domain, name);
     const now = (await transport.places(name)).filter(({ id }) => id !== OWN_DATABASE.id);
-    const earlier = await db.query<Place>(sql`
-      select id, label from postrider.subscription_places where subscription = ${subscription}`);
+    const earlier = (await recordedPlaces(context, name)).filter((place) => place.subscription === name);
     const left = earlier.filter(({ id }) => !now.some((place) => place.id === id));
-    if (left[0]) throw stranded(name, left[0]);
+    const undrained = left.find(({ drained }) => !drained);
+    if (undrained) throw stranded(name, undrained);
     for (const { id, label } of now.filter((place) => !earlier.some(({ id }) => id === place.id))) {
       await db.query(sql`
         insert into postrider.subscription_places values (${subscription}, ${id}, ${label}) on conflict do nothing`);
     }
+    return left.length > 0;
   }
 
   return {
@@ -74,18 +110,19 @@ export function followingEarlierPlaces(transport: Transport, context: TransportC
     googleSender: transport.googleSender,
     receive: transport.receive,
     ensureTopic: (topic) => transport.ensureTopic(topic),
-    publish: (topic, messages) => transport.publish(topic, messages),
+    publish: (topic, messages) => record.beforePublish(topic).then(() => transport.publish(topic, messages)),
     places: (name) => transport.places(name),
     stores: () => transport.stores(),
     isScheduler: (request) => transport.isScheduler(request),
-    close: () => transport.close(),
+    close: () => withDeadline(LAST_LOOK, (deadline) => record.close(deadline)).then(() => transport.close()),
     async ensureSubscription(spec) {
-      await recordPlaces(spec);
+      const hasMoved = await recordPlaces(spec);
       wasLocal.delete(spec.name);
-      if (!(await hasLeftovers(spec.name))) return transport.ensureSubscription(spec);
-      await local.ensureSubscription(spec);
+      const wasHere = await hasLeftovers(spec.name);
+      if (wasHere) await local.ensureSubscription(spec);
       // Its producer may have moved first.
-      await transport.ensureSubscription({ ...spec, startAt: 'earliest' });
+      await transport.ensureSubscription(hasMoved || wasHere ? { ...spec, startAt: 'earliest' } : spec);
+      record.follows(spec);
     },
     async describeTopic(name, options) {
       const topic = await transport.describeTopic(name, options);
@@ -129,7 +166,9 @@ export function followingEarlierPlaces(transport: Transport, context: TransportC
     async rewind(name, time, types) {
       // Naming types leaves the queue as it is, where its events stand ahead of the broker's.
       if (await hasLeftovers(name)) await local.rewind(name, time, types ?? ['*']);
+      await record.aroundRewind(name);
       await transport.rewind(name, time, types);
+      await record.aroundRewind(name);
     },
     hasGap: async (name) => ((await hasLeftovers(name)) && (await local.hasGap(name))) || transport.hasGap(name),
     async passGap(name) {

@@ -4,7 +4,7 @@ import type { Message } from '../../event/message.js';
 import { checkKeys } from '../../support/checks.js';
 import { DAY } from '../../support/duration.js';
 import { codeOf, invalid, PostriderError } from '../../support/errors.js';
-import { forgetPlaces } from '../places.js';
+import { forgetPlaces, recordedPlaces } from '../places.js';
 import type { PostgresTransport } from '../postgres/transport.js';
 import type {
   Intake,
@@ -97,7 +97,11 @@ class MovingTransport implements Transport {
   async places(subscription: string): Promise<Place[]> {
     const next = (await this.#new.places?.(subscription)) ?? [];
     const drained = (await this.#hasSwitched()) && (await this.#leftOf(subscription)) === 0;
-    return drained ? next : [...(await this.#old.places()), ...next];
+    const old = await this.#old.places();
+    // Until `remaining()` has forgotten it, the old broker is on record, and these settings do reach it.
+    const recorded = await recordedPlaces(this.#context, subscription);
+    const isForgotten = !recorded.some((place) => place.subscription === subscription && place.id === old[0]?.id);
+    return drained && isForgotten ? next : [...old, ...next];
   }
 
   /** Once nothing is left, the old broker is forgotten, so that settings without it can start. */
