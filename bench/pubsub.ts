@@ -1,4 +1,4 @@
-// The relay's publish rate against the bare client's, on Google's emulator: npx tsx bench/pubsub.ts [events] [rounds]
+// The relay's publish rate against the bare client's, on Google's emulator: npx tsx bench/pubsub.ts [events] [rounds] [events a transaction]
 import { randomUUID } from 'node:crypto';
 import { PubSub } from '@google-cloud/pubsub';
 import pg from 'pg';
@@ -9,7 +9,7 @@ import { startPostgres } from '../test/support/postgres-server.js';
 import { ORGANIZATION, payloads, TYPE } from './events.js';
 import { perSecond } from './harness.js';
 
-const [count = 50_000, rounds = 5] = process.argv.slice(2).map(Number);
+const [count = 50_000, rounds = 5, perTransaction = count] = process.argv.slice(2).map(Number);
 const TOPIC = 'farm.events.v1';
 const SOURCE = '//example.com/farm';
 const reading = defineEvent({ type: TYPE });
@@ -44,13 +44,12 @@ async function relay(database: string): Promise<number> {
   // A transaction of the caller's own publishes nothing until the flush.
   const client = new pg.Client(database);
   await client.connect();
-  await client.query('begin');
-  await farm.emit(
-    client,
-    reading,
-    payloads(count).map((data) => ({ organization: ORGANIZATION, data: { ...data } })),
-  );
-  await client.query('commit');
+  const inputs = payloads(count).map((data) => ({ organization: ORGANIZATION, data: { ...data } }));
+  for (let start = 0; start < count; start += perTransaction) {
+    await client.query('begin');
+    await farm.emit(client, reading, inputs.slice(start, start + perTransaction));
+    await client.query('commit');
+  }
   const rate = await perSecond(count, () => farm.flush({ budget: '10m' }));
   const left = await client.query('select from postrider.outbox union all select from postrider.batches');
   await Promise.all([client.end(), farm.stop()]);
@@ -67,7 +66,9 @@ try {
     try {
       await bareClient();
       await relay(postgres.url);
-      const rates = { bare: await bareClient(), relay: await relay(postgres.url) };
+      // It also slows down as it fills, so the two take turns at going first.
+      const first = round % 2 === 1 ? await relay(postgres.url) : undefined;
+      const rates = { bare: await bareClient(), relay: first ?? (await relay(postgres.url)) };
       results.push({ ...rates, share: Math.round((100 * rates.relay) / rates.bare) });
     } finally {
       await emulator.stop();
