@@ -7,7 +7,7 @@ const HEALTH_MARKS = { healthy: MARK.good, degraded: MARK.bad, unknown: MARK.wai
 
 export function describeStatus(status: Wire<Status>, where: string): string {
   const { system, domain, healthy, outbox, consumers, deadLetters, webhooks, series } = status;
-  const total = (key: Exclude<keyof SeriesPoint, 'at'>): number =>
+  const total = (key: Exclude<keyof SeriesPoint, 'at' | 'consumerBacklogUnknown'>): number =>
     series.points.reduce((sum, point) => sum + point[key], 0);
   const failures = (amount: number): string => (amount > 0 ? ` (${count(amount, 'failed attempt')})` : '');
   const states = Object.entries(webhooks ?? {}).filter(([state, amount]) => state !== 'backlog' && amount > 0);
