@@ -1,3 +1,6 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { createPostrider, defineEvent } from 'postrider';
 import { z } from 'zod';
 import { TYPE } from './events.js';
@@ -32,4 +35,10 @@ export async function createFarm(
   });
   await farm.migrate();
   return { farm, event };
+}
+
+export function scratchFolder(): string {
+  const folder = mkdtempSync(join(tmpdir(), 'postrider-bench-'));
+  process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
+  return folder;
 }

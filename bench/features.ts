@@ -8,7 +8,7 @@ import { listen } from '../test/support/ports.js';
 import { generatePrismaClient } from '../test/support/prisma-client.js';
 import { create } from './contenders/postrider.js';
 import { arrivals, ORGANIZATION } from './events.js';
-import { createFarm } from './farm.js';
+import { createFarm, scratchFolder } from './farm.js';
 import type { Trial } from './growth.js';
 import { execute, milliseconds, perSecond, startReceiver, storeBacklog } from './harness.js';
 import { addReading, READINGS } from './workloads.js';
@@ -106,7 +106,10 @@ const throughDrizzle = through(async (database) => ({
 }));
 
 const throughPrisma = through(async (connectionString) => {
-  const [{ PrismaClient }, { PrismaPg }] = [await generatePrismaClient(), await import('@prisma/adapter-pg')];
+  const [{ PrismaClient }, { PrismaPg }] = [
+    await generatePrismaClient(scratchFolder()),
+    await import('@prisma/adapter-pg'),
+  ];
   return {
     adapter: prismaAdapter(new PrismaClient({ adapter: new PrismaPg({ connectionString }) })),
     add: (tx, n) => tx.$executeRaw`insert into readings values (${n}, now())`,

@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
@@ -14,7 +13,7 @@ import { request } from 'undici';
 import { z } from 'zod';
 import { listen } from '../test/support/ports.js';
 import { ORGANIZATION, payloads } from './events.js';
-import { API_KEY, createFarm } from './farm.js';
+import { API_KEY, createFarm, scratchFolder } from './farm.js';
 import type { Trial } from './growth.js';
 import { inParallel, milliseconds, perSecond } from './harness.js';
 
@@ -31,12 +30,6 @@ function bySize(title: string, rate: (database: string, count: number, bytes: nu
     '1,000 of 64 KB': variant(1000, 64_000),
   };
   return { title, units: ['events/s'], variants, once: true };
-}
-
-function scratchFolder(): string {
-  const folder = mkdtempSync(join(tmpdir(), 'postrider-bench-'));
-  process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
-  return folder;
 }
 
 async function commitAll({ farm, event }: Farm, count: number, bytes: number): Promise<void> {

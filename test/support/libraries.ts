@@ -18,6 +18,7 @@ import { sequelizeAdapter } from 'postrider/sequelize';
 import { typeormAdapter } from 'postrider/typeorm';
 import { onTestFinished } from 'vitest';
 import { once } from '../../src/support/async.js';
+import { temporaryFolder } from './database.js';
 import { generatePrismaClient } from './prisma-client.js';
 
 /** The size of each library's pool, which is no library's default. */
@@ -35,7 +36,7 @@ function postgresJsFor(url, options = {}) {
   return sql;
 }
 
-const prismaClient = once(generatePrismaClient);
+const prismaClient = once(() => generatePrismaClient(temporaryFolder()));
 
 function drizzleLibrary(db, { raw } = drizzleSql) {
   return {

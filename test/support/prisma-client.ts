@@ -1,12 +1,11 @@
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync, symlinkSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 
 const ROOT = join(import.meta.dirname, '../..');
 
-export async function generatePrismaClient() {
-  const folder = mkdtempSync(join(tmpdir(), 'postrider-prisma-'));
+/** Imports a client that it generates in an empty folder. Outside Vitest, the client needs the folder until its first query. */
+export async function generatePrismaClient(folder: string) {
   symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
   const schema = join(ROOT, 'test/fixtures/prisma/schema.prisma');
   execFileSync(process.execPath, [join(ROOT, 'node_modules/prisma/build/index.js'), 'generate', '--schema', schema], {
@@ -19,5 +18,5 @@ export async function generatePrismaClient() {
       CHECKPOINT_DISABLE: '1',
     },
   });
-  return import(join(folder, 'client/client.ts')).finally(() => rmSync(folder, { recursive: true }));
+  return import(join(folder, 'client/client.ts'));
 }
