@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { testDatabase } from '../../test/support/database.js';
 import {
   commit,
   instance,
@@ -8,7 +9,7 @@ import {
   opened,
 } from '../../test/support/instance.js';
 import { many, setUp } from '../../test/support/webhooks.js';
-import { defineEvent, rawJson } from '../index.js';
+import { defineEvent, postgresTransport, rawJson } from '../index.js';
 import { subscriptionsOfEvent } from './whereabouts.js';
 
 const version = (major, previous?, webhook = true) =>
@@ -78,6 +79,26 @@ describe('versions', () => {
     const internal = version(1, undefined, false);
     await publish(internal, version(2, internal));
     expect(majors(customer)).toEqual([1, 2]);
+  });
+
+  test('a pattern gets one version of an emit with internal ones, though the registry is in another database', async () => {
+    const { database, farm, subscribe } = await setUp({ catalog: [v1.type] });
+    const customer = await subscribe(undefined, { types: ['order.*'] });
+    const own = await testDatabase();
+    const internal = version(1, undefined, false);
+    const second = version(2, internal);
+    for (const events of [[v1], [internal, second], [internal, second, version(3, second)]]) {
+      const transport = postgresTransport({ database: database.url });
+      const producer = instance(own, { system: 'shop', events, transport });
+      await producer.migrate();
+      await commit(producer, events.at(-1), order());
+      await producer.runDue();
+      await farm.runDue();
+    }
+    expect(majors(customer)).toEqual([1, 2, 2]);
+    const links = customer.events().map(({ moonitoringversions }) => moonitoringversions);
+    expect(links).toEqual([undefined, undefined, expect.stringMatching(/^2:\S+ 3:\S+$/)]);
+    expect((await farm.audit()).subscriptions).toMatchObject([{ owed: 3, handled: 3 }]);
   });
 
   test('a pattern from 0.1.0 keeps the oldest version', async () => {

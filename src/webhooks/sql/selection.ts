@@ -24,8 +24,6 @@ begin
   foreach v_entry in array string_to_array(p_versions, ' ') loop
     continue when v_entry !~ '^\d{1,9}:';
     v_major := split_part(v_entry, ':', 1);
-    continue when v_name || '.v' || v_major <> p_type and not (
-      select coalesce(bool_or(webhook), true) from postrider.event_types where type = v_name || '.v' || v_major);
     if v_name || '.v' || v_major = any (s.types) then return false; end if;
     if v_nearest is null or abs(v_major - v_had) < abs(v_nearest - v_had) then v_nearest := v_major; end if;
   end loop;
