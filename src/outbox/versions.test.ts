@@ -59,7 +59,9 @@ test('the versions of each emit are linked and adjacent, and only those marked f
     .join(' ');
   expect(all.map(({ versions }) => versions)).toEqual([given, given, given, drawn, drawn, drawn]);
   for (const { event, versions } of all) expect(event.mooversions).toBe(versions);
-  expect(await published(database, 'platform.external.v1')).toEqual([all[0], all[3]]);
+  const unlinked = [all[0], all[3]].map(({ event }) => [{ ...event, mooversions: undefined }, null]);
+  const external = await published(database, 'platform.external.v1');
+  expect(external.map(({ event, versions }) => [event, versions])).toEqual(unlinked);
 });
 
 test('when the old version is refused neither is written', async () => {
