@@ -7,6 +7,7 @@ import { closeAsErased } from './erased.js';
 import { inboxKey } from './inbox.js';
 import type { Invocation } from './invocation.js';
 import type { Received, Result } from './result.js';
+import { readSharedEnvelope } from './shared-envelope.js';
 import { chooseForUnread } from './versions.js';
 
 /** Decoding pauses this often, so that the application's requests and the next take go on meanwhile. */
@@ -20,6 +21,7 @@ export async function decode(
 ): Promise<(Received | Result)[]> {
   const { runtime, settings, inbox } = invocation;
   const choices = await chooseForUnread(invocation, deliveries);
+  const isShared = invocation.sharedReads() !== undefined;
   const decoded: (Received | Result)[] = [];
   const inSnapshot: string[] = [];
   const erased: Message[] = [];
@@ -39,7 +41,7 @@ export async function decode(
       const definition = settings.events.definitionOf(message.type);
       if (!definition) throw new Error('The message names no event type, in its attributes or its body');
       const key = inboxKey(settings.source, message);
-      const envelope = readEnvelope(message.body);
+      const envelope = isShared ? readSharedEnvelope(message) : readEnvelope(message.body);
       const writeSeq = skipThrough === null ? undefined : envelope[`${runtime.identity.namespace}writeseq`];
       if (typeof writeSeq === 'number' && writeSeq <= (skipThrough as number)) {
         inSnapshot.push(key);

@@ -98,12 +98,16 @@ test('consumers of the same events read them once, and each handler has its own 
   for (const index of sums.keys()) {
     farm.consumeBatch({ name: `notes-${index}`, events: [noteAdded] }, (events) => {
       for (const { data } of events) {
-        sums[index] += data.n;
-        data.n = 0;
+        sums[index] += data.lines[0].n;
+        data.lines.pop().n = 0;
       }
     });
   }
-  await commit(farm, noteAdded, notes(1000));
+  await commit(
+    farm,
+    noteAdded,
+    notes(1000).map(({ data }) => ({ data: { lines: [data] } })),
+  );
   const count = statements(/packed_at/);
   await farm.runDue();
   expect([count(), ...sums]).toEqual([1, 499_500, 499_500, 499_500]);

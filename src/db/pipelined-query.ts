@@ -10,6 +10,7 @@ export interface Statement {
 interface WireQuery {
   binary?: boolean;
   readonly types?: unknown;
+  readonly _result: { _types?: unknown };
   prepare(connection: pg.Connection): void;
   handleRowDescription(message: unknown): void;
   handleDataRow(message: unknown): void;
@@ -17,7 +18,7 @@ interface WireQuery {
 }
 
 export const Query = pg.Query as unknown as new (
-  config: string | pg.QueryConfig,
+  text: string,
   done: (error: Error | null, result: pg.QueryResult) => void,
 ) => WireQuery;
 
@@ -58,11 +59,13 @@ class PipelinedQuery extends Query implements pg.Submittable {
 export function sendTogether(
   client: pg.ClientBase,
   ahead: Statement[],
-  last: pg.QueryConfig & { readonly query_timeout?: number },
+  { text, values, types, query_timeout }: pg.QueryConfig & { readonly query_timeout?: number },
 ): Promise<pg.QueryResult> {
   return new Promise<pg.QueryResult>((resolve, reject) => {
-    const query = new PipelinedQuery(last, (error, result) => (error ? reject(error) : resolve(result)));
-    client.query(Object.assign(query, { ahead, query_timeout: last.query_timeout }));
+    // Given a config object, pg would copy it by its property descriptors, which is slow.
+    const query = new PipelinedQuery(text, (error, result) => (error ? reject(error) : resolve(result)));
+    query._result._types = types;
+    client.query(Object.assign(query, { values, types, ahead, query_timeout }));
   }).catch((error: Error) => {
     Error.captureStackTrace(error);
     throw error;

@@ -1,4 +1,3 @@
-import { v7 as uuidv7 } from 'uuid';
 import { pack } from '../delivery/queue/packing.js';
 import { encodeData } from '../event/data.js';
 import type { EmitInput, EventDefinition } from '../event/definition.js';
@@ -6,6 +5,7 @@ import { EXTENSIONS, type Extended, writeEnvelope } from '../event/envelope.js';
 import { checkOrganizationOf, checkText } from '../event/fields.js';
 import type { Identity } from '../event/identity.js';
 import { rawTextOf } from '../event/json.js';
+import { newEventId } from '../event/new-id.js';
 import { checkInteger, checkKeys } from '../support/checks.js';
 import { invalid, PostriderError } from '../support/errors.js';
 
@@ -44,7 +44,7 @@ export async function encodeEvent(
   maxBytes: number,
   definition: EventDefinition,
   input: EmitInput<unknown> & Extended,
-  { id, versions, traceparent }: Marks = { id: givenIdOf(input) ?? uuidv7() },
+  { id, versions, traceparent }: Marks = { id: givenIdOf(input) ?? newEventId() },
 ): Promise<EncodedEvent> {
   const { type } = definition;
   const subject = optional(input.subject, (value) => checkText('subject', value));

@@ -1,4 +1,4 @@
-import { joinPacked } from '../delivery/queue/packing.js';
+import { joinPacked, unpack } from '../delivery/queue/packing.js';
 import { runsOf } from '../support/collections.js';
 import { ROUND } from './sql/relay.js';
 import type { EncodedEmit } from './versions.js';
@@ -6,6 +6,7 @@ import type { EncodedEmit } from './versions.js';
 // Every parameter is text, which all database libraries pass on unchanged.
 const WRITE = `select postrider.write_outbox(p_source => $1::text, p_types => $2::text::text[],
   p_external_types => $3::text::text[], p_keyed => $4::text::boolean, p_has_caller_ids => $5::text::boolean, p_packed => $6::text)`;
+const WRITE_ONE = 'select postrider.write_event($1, $2, $3, $4, $5, $6, $7, $8, $9)';
 const SCHEDULE = `select count(postrider.schedule(p_source => $1::text, p_types => $2::text::text[],
   p_external_types => $3::text::text[], p_keyed => $4::text::boolean, p_has_caller_ids => $5::text::boolean, p_packed => e.packed,
   p_event_id => e.id, p_organization => e.organization, p_subject => e.subject, p_schedule_key => e."scheduleKey",
@@ -18,7 +19,19 @@ const weigh = ({ packed, definitions }: EncodedEmit): number =>
   Math.max(packed.length, (definitions.length * ROUND.bytes) / ROUND.events);
 
 /** The statements that write these emits, in their order. */
-export function* statementsOf(source: string, emits: readonly EncodedEmit[]): Generator<[string, string[]]> {
+export function statementsOf(source: string, emits: readonly EncodedEmit[]): Iterable<[string, string[]]> {
+  const [only] = emits;
+  if (emits.length === 1 && only?.definitions.length === 1 && !only.timing) return [[WRITE_ONE, valuesOf(only)]];
+  return statementsOfMany(source, emits);
+}
+
+function valuesOf({ definitions, idWasGiven, packed }: EncodedEmit): string[] {
+  const { source, type, orderingKey = '', id, organization = '', subject = '', body } = unpack(packed);
+  const external = definitions[0]?.webhook ? `{${type}}` : '{}';
+  return [source, type, external, String(idWasGiven), orderingKey, id, organization, subject, body];
+}
+
+function* statementsOfMany(source: string, emits: readonly EncodedEmit[]): Generator<[string, string[]]> {
   for (const alike of neighboursAlike(emits)) {
     const { definitions, timing } = alike[0] as EncodedEmit;
     const types = [definitions, definitions.filter(({ webhook }) => webhook)].map(

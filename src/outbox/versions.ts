@@ -1,7 +1,8 @@
-import { v5 as uuidv5, v7 as uuidv7 } from 'uuid';
+import { v5 as uuidv5 } from 'uuid';
 import { joinPacked } from '../delivery/queue/packing.js';
 import type { EmitInput, EventDefinition } from '../event/definition.js';
 import { versionOf } from '../event/fields.js';
+import { newEventId } from '../event/new-id.js';
 import { writeVersions } from '../event/versions.js';
 import { type EncodedEvent, encodeEvent, givenIdOf, type Producer } from './encode.js';
 import { type Timing, timingOf } from './timing.js';
@@ -62,7 +63,7 @@ function versionsOf({ events }: Producer, newest: GivenVersion, idWasGiven: bool
   const all: Version[] = [newest, ...(newest.input[OLDER] ?? [])].map(({ definition, input }) => ({
     definition,
     major: versionOf(definition.type).major,
-    id: givenIdOf(input) ?? uuidv7(),
+    id: givenIdOf(input) ?? newEventId(),
     input: () => input,
   }));
   for (const newer of all) {
@@ -73,7 +74,7 @@ function versionsOf({ events }: Producer, newest: GivenVersion, idWasGiven: bool
       definition: events.get(type) as EventDefinition,
       major: versionOf(type).major,
       // A given id fixes the ids of the older versions too.
-      id: idWasGiven ? uuidv5(`${type}/${newer.id}`, uuidv5.URL) : uuidv7(),
+      id: idWasGiven ? uuidv5(`${type}/${newer.id}`, uuidv5.URL) : newEventId(),
       input: () => ({ ...newest.input, data: previous.data(newer.encoded?.value) }),
     });
   }

@@ -1,4 +1,8 @@
 import { trigger } from '../../db/schema-part.js';
+import { INSERT_MESSAGE } from '../../delivery/queue/sql/messages.js';
+
+const INSERT_ROW =
+  'insert into postrider.outbox (position, bytes, external_types, keyed, has_caller_ids, source, types, message_ids, written_at)';
 
 const WRITE = `
 create or replace function postrider.event_time(p_time timestamptz) returns text language sql stable
@@ -13,10 +17,27 @@ declare
   v_packed text := replace(p_packed, chr(29), postrider.event_time(v_now));
   v_ids bigint[] := postrider.store_messages(v_packed, v_now);
 begin
-  insert into postrider.outbox (position, bytes, external_types, keyed, has_caller_ids, source, types, message_ids, written_at)
+  ${INSERT_ROW}
   values (v_ids[cardinality(v_ids)], octet_length(v_packed), p_external_types, p_keyed, p_has_caller_ids, p_source, p_types,
     v_ids, v_now);
   return cardinality(v_ids);
+end $$;
+
+-- The same for the usual emit, of one message, which then needs no unpacking. Empty text stands for none.
+create or replace function postrider.write_event(p_source text, p_type text, p_external_types text, p_has_caller_id text,
+  p_key text, p_event_id text, p_organization text, p_subject text, p_body text) returns int language plpgsql as $$
+declare
+  v_now timestamptz := postrider.now();
+  v_id bigint;
+begin
+  ${INSERT_MESSAGE}
+  values (v_now, p_type, nullif(p_key, ''), p_event_id, p_source, nullif(p_organization, ''), nullif(p_subject, ''), null, null,
+    null, replace(p_body, chr(29), postrider.event_time(v_now)))
+  returning id into v_id;
+  ${INSERT_ROW}
+  values (v_id, octet_length(p_body), p_external_types::text[], p_key <> '', p_has_caller_id = 'true', p_source, array[p_type],
+    array[v_id], v_now);
+  return 1;
 end $$;
 `;
 

@@ -1,3 +1,7 @@
+/** The start of an INSERT, whose values are the time and then the fields in their packed order. */
+export const INSERT_MESSAGE = `insert into postrider.messages
+  (stored_at, type, key, event_id, source, organization, subject, addressed_to, versions, dead_letter, body)`;
+
 /** Storing and reading messages. `packing.ts` describes the text in which they travel. */
 export const MESSAGES: string = `
 create or replace function postrider.pack_message(p_type text, p_key text, p_event_id text, p_source text,
@@ -24,7 +28,7 @@ declare
 begin
   foreach v_packed in array string_to_array(p_packed, chr(30)) loop
     f := string_to_array(v_packed, chr(31), '');
-    insert into postrider.messages (stored_at, type, key, event_id, source, organization, subject, addressed_to, versions, dead_letter, body)
+    ${INSERT_MESSAGE}
     values (p_at, coalesce(f[1], ''), f[2], coalesce(f[3], ''), coalesce(f[4], ''), f[5], f[6], f[7], f[8], f[9], coalesce(f[10], ''))
     returning id into v_id;
     v_ids := v_ids || v_id;
