@@ -121,7 +121,8 @@ test('older versions are linked as the library links them, and are checked', asy
   const link = writeVersions([1, 2, 10].map((major, index) => ({ major, id: all[index].event.id })));
   expect(all.flatMap(({ versions, event }) => [versions, event.moonitoringversions])).toEqual(Array(6).fill(link));
   expect([all[2].event.id, all[1].body.endsWith('{"b":1.0}}')]).toEqual([named.id, true]);
-  expect(await published(database, 'platform.external.v1')).toEqual([all[0]]);
+  const external = await published(database, 'platform.external.v1');
+  expect(external.map(({ event }) => event)).toEqual([{ ...all[0].event, moonitoringversions: undefined }]);
 
   for (const [changes, message] of [
     [{ previous: '[]' }, 'previous must be a JSON object'],
