@@ -34,9 +34,8 @@ begin
     exit when o_more;
     v_ids := v_row.message_ids;
     if v_row.committed_at is not null then
-      perform postrider.revise_message(m.id, postrider.replace_first(m.body, ',"time":"' || postrider.event_time(v_row.written_at),
-        ',"time":"' || postrider.event_time(v_row.committed_at)), v_row.committed_at)
-      from postrider.messages_at(v_ids) m;
+      perform postrider.revise_messages(v_ids, ',"time":"' || postrider.event_time(v_row.written_at),
+        ',"time":"' || postrider.event_time(v_row.committed_at), v_row.committed_at);
     end if;
     if v_row.has_caller_ids then
       v_ids := '{}';

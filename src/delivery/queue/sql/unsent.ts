@@ -2,10 +2,12 @@ import { ERASED_BODY } from '../../../event/message.js';
 
 /** For the relay, while the outbox is a message's only holder. Once it is sent, only erasure changes a message. */
 export const UNSENT: string = `
-create or replace function postrider.revise_message(p_id bigint, p_body text, p_stored_at timestamptz)
+-- Replaces the first p_old in each body.
+create or replace function postrider.revise_messages(p_ids bigint[], p_old text, p_new text, p_stored_at timestamptz)
 returns void language plpgsql as $$
 begin
-  update postrider.messages set body = p_body, stored_at = p_stored_at where id = p_id and body <> '${ERASED_BODY}';
+  update postrider.messages set body = postrider.replace_first(body, p_old, p_new), stored_at = p_stored_at
+  where id = any (p_ids) and body <> '${ERASED_BODY}';
 end $$;
 
 create or replace function postrider.delete_messages(p_ids bigint[]) returns void language plpgsql as $$
