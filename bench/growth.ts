@@ -19,6 +19,7 @@ import {
   trickle,
   withClient,
 } from './harness.js';
+import { storedBytes } from './storage.js';
 import { addReading, READINGS } from './workloads.js';
 
 /** Postrider against itself. Each variant runs in a fresh process and database, and gives one figure a unit. */
@@ -183,6 +184,12 @@ export const growth: Record<string, Trial> = {
     title: 'Expiring 100,000 handled events',
     units: ['s'],
     variants: { 'among a million': expiryAmong(1_000_000), 'among ten million': expiryAmong(10_000_000) },
+    once: true,
+  },
+  storage: {
+    title: 'An event that is emitted singly, with one consumer and one webhook',
+    units: ['bytes long', 'bytes stored'],
+    variants: { 'at 100 a second': storedBytes },
     once: true,
   },
   emit: {
