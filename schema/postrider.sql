@@ -1,5 +1,5 @@
 -- Written by "npm run schema", for reading and comparing. Do not edit.
--- Versions: alerts 1, console 2, consumer 4, core 2, functions 2, http 1, inspect 2, outbox 6, pubsub 2, queue 3, schedule 1, transport 2, webhooks 3
+-- Versions: alerts 1, console 2, consumer 6, core 2, functions 2, http 2, inspect 3, outbox 7, pubsub 2, queue 4, schedule 1, transport 3, webhooks 4
 
 create table postrider.activity (
   source text collate "C" not null,
@@ -15,6 +15,7 @@ create table postrider.activity (
   outbox_peak bigint not null default 0,
   consumer_peak bigint not null default 0,
   webhook_peak bigint not null default 0,
+  consumer_unknown boolean not null default false,
   PRIMARY KEY (source, minute)
 ) with (fillfactor=70);
 
@@ -55,6 +56,16 @@ create table postrider.caller_event_ids (
   organization text collate "C",
   PRIMARY KEY (source, id)
 );
+CREATE INDEX caller_event_ids_by_time ON postrider.caller_event_ids USING btree (used_at);
+
+create table postrider.carriers (
+  round timestamp with time zone not null,
+  key uuid not null,
+  consumer_id integer not null,
+  type text collate "C" not null,
+  FOREIGN KEY (consumer_id) REFERENCES postrider.consumers(id) ON DELETE CASCADE,
+  PRIMARY KEY (consumer_id, key)
+);
 
 create table postrider.chores (
   name text collate "C" not null,
@@ -80,6 +91,7 @@ create table postrider.consumer_failures (
 alter table postrider.consumer_failures replica identity full;
 CREATE INDEX consumer_failures_by_event ON postrider.consumer_failures USING btree (consumer_id, key);
 CREATE INDEX consumer_failures_by_selector ON postrider.consumer_failures USING gin (selectors);
+CREATE INDEX consumer_failures_by_time ON postrider.consumer_failures USING btree (failed_at);
 
 create table postrider.consumer_replays (
   consumer_id integer not null,
@@ -157,6 +169,8 @@ create table postrider.dead_letters (
   PRIMARY KEY (id)
 );
 CREATE INDEX dead_letters_by_message ON postrider.dead_letters USING btree (message_id) WHERE (message_id IS NOT NULL);
+CREATE INDEX dead_letters_closed ON postrider.dead_letters USING btree (closed_at) WHERE (message_id IS NULL);
+CREATE TRIGGER note_release AFTER DELETE OR UPDATE OF message_id ON postrider.dead_letters FOR EACH ROW WHEN ((old.message_id IS NOT NULL)) EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.earlier_handlings (
   handled_at timestamp with time zone not null,
@@ -165,11 +179,13 @@ create table postrider.earlier_handlings (
   attempt integer not null,
   PRIMARY KEY (consumer_id, key, handled_at)
 );
+CREATE INDEX earlier_handlings_by_time ON postrider.earlier_handlings USING btree (handled_at);
 
 create table postrider.erasing (
   message_id bigint not null,
   PRIMARY KEY (message_id)
 );
+CREATE TRIGGER note_release AFTER DELETE OR UPDATE OF message_id ON postrider.erasing FOR EACH ROW WHEN ((old.message_id IS NOT NULL)) EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.event_index (
   first_id bigint not null,
@@ -202,6 +218,7 @@ create table postrider.forwarded_letters (
   subscription text collate "C" not null,
   PRIMARY KEY (message_id)
 );
+CREATE TRIGGER note_release AFTER DELETE OR UPDATE OF message_id ON postrider.forwarded_letters FOR EACH ROW WHEN ((old.message_id IS NOT NULL)) EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.google_failures (
   subscription_id uuid not null,
@@ -232,6 +249,7 @@ create table postrider.http_tokens (
   expires_at timestamp with time zone not null,
   PRIMARY KEY (digest)
 );
+CREATE INDEX http_tokens_by_expiry ON postrider.http_tokens USING btree (expires_at);
 
 create table postrider.idempotency_keys (
   digest text collate "C" not null,
@@ -244,6 +262,7 @@ create table postrider.idempotency_keys (
   sealed boolean,
   PRIMARY KEY (digest)
 );
+CREATE INDEX idempotency_keys_by_expiry ON postrider.idempotency_keys USING btree (expires_at);
 
 create table postrider.inbox (
   handled_at timestamp with time zone not null,
@@ -271,6 +290,7 @@ create table postrider.log (
   PRIMARY KEY (topic_id, "position")
 );
 CREATE INDEX log_by_span ON postrider.log USING gist (message_span);
+CREATE TRIGGER note_release AFTER DELETE ON postrider.log REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.messages (
   id bigint not null default nextval('postrider.message_ids'::regclass),
@@ -317,6 +337,15 @@ create table postrider.pubsub_subscriptions (
   PRIMARY KEY (path)
 );
 
+create table postrider.queue_spans (
+  queue_id bigint not null,
+  first_position bigint not null,
+  last_position bigint not null,
+  ids int8range not null,
+  PRIMARY KEY (queue_id, last_position)
+);
+CREATE INDEX queue_spans_by_ids ON postrider.queue_spans USING gist (ids);
+
 create table postrider.queues (
   id bigint not null generated always as identity,
   name text collate "C" not null,
@@ -340,6 +369,12 @@ create table postrider.rate_limits (
   uses integer[] not null,
   PRIMARY KEY (name)
 ) with (fillfactor=50);
+
+create table postrider.released_blocks (
+  block bigint not null,
+  n bigint not null generated always as identity,
+  PRIMARY KEY (block, n)
+) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=5000, vacuum_truncate=false);
 
 create table postrider.scheduled_events (
   position bigint not null generated always as identity,
@@ -394,11 +429,16 @@ create table postrider.spare_versions (
   stored_at timestamp with time zone not null,
   PRIMARY KEY (message_id)
 );
+CREATE INDEX spare_versions_by_time ON postrider.spare_versions USING btree (stored_at);
+CREATE TRIGGER note_release AFTER DELETE OR UPDATE OF message_id ON postrider.spare_versions FOR EACH ROW WHEN ((old.message_id IS NOT NULL)) EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.subscription_places (
   subscription text collate "C" not null,
   id text collate "C" not null,
   label text not null,
+  topic text collate "C",
+  drained boolean not null default false,
+  look uuid,
   PRIMARY KEY (subscription, id)
 );
 
@@ -442,6 +482,14 @@ create table postrider.topics (
   PRIMARY KEY (id)
 );
 
+create table postrider.walks (
+  name text collate "C" not null,
+  frontier bigint not null default 0,
+  lap_at bigint not null default 0,
+  lap_end bigint not null default 0,
+  PRIMARY KEY (name)
+);
+
 create table postrider.webhook_allowances (
   registry text collate "C" not null,
   organization text collate "C" not null,
@@ -466,10 +514,11 @@ create table postrider.webhook_attempts (
   event_stems text[] collate "C" not null,
   url text,
   PRIMARY KEY (subscription_id, succeeded, id)
-);
+) with (fillfactor=80);
 CREATE INDEX webhook_attempts_by_age ON postrider.webhook_attempts USING btree (succeeded, recorded_at);
 CREATE INDEX webhook_attempts_by_event ON postrider.webhook_attempts USING gin (event_stems);
 CREATE INDEX webhook_attempts_by_span ON postrider.webhook_attempts USING gist (message_span);
+CREATE TRIGGER note_release AFTER DELETE ON postrider.webhook_attempts REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.webhook_failures (
   subscription_id uuid not null,
@@ -485,6 +534,7 @@ create table postrider.webhook_failures (
 CREATE INDEX webhook_failures_by_age ON postrider.webhook_failures USING btree (failed_at) WHERE undelivered;
 CREATE INDEX webhook_failures_by_message ON postrider.webhook_failures USING btree (message_id);
 CREATE INDEX webhook_failures_undelivered ON postrider.webhook_failures USING btree (subscription_id, failed_at) WHERE undelivered;
+CREATE TRIGGER note_release AFTER DELETE OR UPDATE OF message_id ON postrider.webhook_failures FOR EACH ROW WHEN ((old.message_id IS NOT NULL)) EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.webhook_routings (
   id bigint not null generated always as identity,
@@ -492,12 +542,13 @@ create table postrider.webhook_routings (
   registry text collate "C" not null,
   origin text not null,
   selection_ids bigint[] not null,
-  internal_types text[] collate "C",
   message_ids bigint[] not null,
   message_span int8range not null,
+  delays integer[],
   PRIMARY KEY (registry, routed_at, id)
-);
+) with (fillfactor=80);
 CREATE INDEX webhook_routings_by_span ON postrider.webhook_routings USING gist (message_span);
+CREATE TRIGGER note_release AFTER DELETE ON postrider.webhook_routings REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.webhook_selections (
   id bigint not null generated always as identity,
@@ -551,11 +602,14 @@ create table postrider.webhook_subscriptions (
   previous_secrets jsonb not null default '[]'::jsonb,
   urgent_through timestamp with time zone,
   dropped bigint not null default 0,
+  dropped_at timestamp with time zone,
+  dropped_last integer,
   PRIMARY KEY (id),
   FOREIGN KEY (queue_id) REFERENCES postrider.queues(id) ON DELETE CASCADE,
   UNIQUE (queue_id)
 ) with (fillfactor=70);
 CREATE INDEX webhook_subscriptions_by_organization ON postrider.webhook_subscriptions USING btree (registry, organization, id);
+CREATE INDEX webhook_subscriptions_dropped ON postrider.webhook_subscriptions USING btree (registry, dropped_at) WHERE (dropped_at IS NOT NULL);
 CREATE INDEX webhook_subscriptions_parked ON postrider.webhook_subscriptions USING btree (registry) WHERE parked;
 CREATE TRIGGER google_changed AFTER INSERT OR DELETE OR UPDATE OF revision ON postrider.webhook_subscriptions FOR EACH ROW EXECUTE FUNCTION postrider.google_webhook_changed();
 CREATE TRIGGER revised BEFORE UPDATE OF revision ON postrider.webhook_subscriptions FOR EACH ROW EXECUTE FUNCTION postrider.webhook_revised();
@@ -656,7 +710,7 @@ begin
   return v_copies;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.advance_keys(p_queue bigint, p_keys text[], p_after bigint[], p_now timestamp with time zone)
+CREATE OR REPLACE FUNCTION postrider.advance_keys(p_queue bigint, p_keys text[], p_after bigint[], p_now timestamp with time zone, p_leased_until timestamp with time zone DEFAULT NULL::timestamp with time zone)
  RETURNS void
  LANGUAGE plpgsql
  SET enable_seqscan TO 'off'
@@ -665,7 +719,7 @@ CREATE OR REPLACE FUNCTION postrider.advance_keys(p_queue bigint, p_keys text[],
  SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
 begin
-  update postrider.batches set due_at = p_now
+  update postrider.batches set due_at = coalesce(case when lease is not null then p_leased_until end, p_now)
   where ctid = any (array(
     select (
       select case when b.due_at is null and not b.parked then b.ctid end from postrider.batches b
@@ -682,8 +736,7 @@ CREATE OR REPLACE FUNCTION postrider.audit_webhooks(p_registry text, p_router bi
  SET enable_mergejoin TO 'off'
  SET enable_nestloop TO 'off'
 AS $function$
-  with routed as (
-    select unnest(message_ids) as message_id, id from postrider.webhook_routings where registry = p_registry and routed_at >= p_since),
+  with routed as (select message_id, routing_id from postrider.routed_since(p_registry, p_since)),
   -- What the topic or the router's queue has that the router has no record of. Unless it is yet to be read, it was lost.
   unrouted as (
     select message_id, bool_or(waits) as waits, max(published_at) as published_at from (
@@ -692,28 +745,40 @@ AS $function$
       union all select message_id, true, null from postrider.queued(p_router)) t(message_id, waits, published_at)
     where not exists (select from routed where routed.message_id = t.message_id) group by 1),
   judged as (
-    select id, unnest(selection_ids) as selection_id, internal_types
-    from postrider.webhook_routings where registry = p_registry and routed_at >= p_since),
-  owed as (
-    select (j.s).subscription_id, m.id as message_id, false as waits
+    select id, unnest(selection_ids) as selection_id
+    from postrider.webhook_routings where registry = p_registry and routed_at >= p_since - interval '60000 ms'),
+  -- Each kind of message is judged once for each selection.
+  kinds as (
+    select j.selection_id, m.type, postrider.webhook_majors(m.versions) as majors, array_agg(m.id) as message_ids
     -- "offset 0" keeps messages from being paired with selections by their organization alone.
     from (
-      select r.id as routing_id, m.* from routed r join postrider.messages_between(0) m on m.id = r.message_id
+      select r.routing_id, m.* from routed r join postrider.messages_between(0) m on m.id = r.message_id
       where m.id >= (select min(message_id) from routed) and m.addressed_to is null offset 0) m
       join (
-        select j.id, j.internal_types, s.organization, s from judged j join postrider.webhook_selections s on s.id = j.selection_id offset 0) j
+        select j.*, s.organization, s.types, s.prefixes, s.filter
+        from judged j join postrider.webhook_selections s on s.id = j.selection_id offset 0) j
       on (j.id, j.organization) = (m.routing_id, m.organization)
-    where postrider.webhook_skips(s, m.type, m.versions, m.addressed_to, m.subject, m.body, j.internal_types) is null
+    where case when m.type = any (j.types) or m.type ^@ any (j.prefixes)
+      then j.filter is null or postrider.webhook_filter_passes(j.filter, m.subject, m.body) end
+    group by 1, 2, 3),
+  owed as (
+    select s.subscription_id, unnest(k.message_ids) as message_id, false as waits
+    from kinds k join postrider.webhook_selections s on s.id = k.selection_id
+    where postrider.webhook_skips_kind(s, k.type, k.majors, null) is null
     union all
     select s.subscription_id, m.id, u.waits
     from unrouted u cross join postrider.message(u.message_id) m
       join postrider.webhook_selections s on s.registry = p_registry and s.organization = m.organization
     where case when u.waits then s.until is null else s.since <= u.published_at and coalesce(s.until > u.published_at, true) end
-      and m.addressed_to is null and postrider.webhook_skips(s, m.type, m.versions, m.addressed_to, m.subject, m.body, null) is null),
+      and m.addressed_to is null and postrider.webhook_skips(s, m.type, m.versions, m.addressed_to, m.subject, m.body) is null),
   -- The lowest rank counts: an event that was delivered is handled, although a redelivery of it waits.
   seen as (
     select subscription_id, unnest(message_ids) as message_id, 1 as rank
     from postrider.webhook_attempts where succeeded and recorded_at >= p_since
+    -- What was appended to an older row has an age below zero.
+    union all select subscription_id, u.id, 1 from postrider.webhook_attempts, unnest(message_ids, ages, durations) u(id, age, duration)
+    where succeeded and recorded_at >= p_since - interval '60000 ms' and recorded_at < p_since
+      and recorded_at + postrider.milliseconds(duration - age + 2) >= p_since
     union all select w.id, q.message_id, 2
     from postrider.webhook_subscriptions w, postrider.queued(w.queue_id) q where w.registry = p_registry
     union all select f.subscription_id, f.message_id, 3
@@ -752,7 +817,6 @@ declare
   s postrider.webhook_selections;
   v_own bigint[];
   v_ids bigint[];
-  v_internal text[];
 begin
   -- A second call waits here, and then finds the first one's record.
   perform pg_advisory_xact_lock(hashtext('postrider backfill'), hashtext(p_queue::text));
@@ -760,25 +824,22 @@ begin
   select * into s from postrider.webhook_selections where subscription_id = w.id and until is null;
   if not found then return 0; end if;
   v_own := array(select id from postrider.webhook_selections where subscription_id = w.id order by id);
-  v_internal := array(
-    select distinct unnest(internal_types) from postrider.webhook_routings where registry = w.registry and routed_at >= p_since);
   v_ids := array(
     select min(m.id)
-    from postrider.webhook_routings r cross join unnest(r.message_ids) with ordinality u(id, n) cross join postrider.message(u.id) m
+    from postrider.routed_since(w.registry, p_since) r cross join postrider.message(r.message_id) m
       left join postrider.webhook_selections had on had.id = any (v_own) and (had.id = any (r.selection_ids)
         or r.origin = 'upgrade' and had.id = v_own[1] and m.stored_at >= w.created_at)
-    where r.registry = w.registry and r.routed_at >= p_since and m.stored_at >= p_since
-      and m.organization = w.organization and m.addressed_to is null
+    where m.stored_at >= p_since and m.organization = w.organization and m.addressed_to is null
     group by m.source, m.event_id
     having not coalesce(bool_or(m.type = any (had.types) or m.type ^@ any (had.prefixes)), false)
-    order by min(array[r.id, u.n]));
-  if w.sender = 'postrider' then perform postrider.learn_webhook_versions(array[s.id], v_ids, v_internal); end if;
+    order by min(r.routed_at), min(array[r.routing_id, r.n]));
+  if w.sender = 'postrider' then perform postrider.learn_webhook_versions(array[s.id], v_ids); end if;
   v_ids := array(
-    select m.id from unnest(v_ids) with ordinality u(id, n), postrider.message(u.id) m where postrider.webhook_skips(s, m.type, m.versions, m.addressed_to, m.subject, m.body, v_internal) is null order by n);
+    select m.id from unnest(v_ids) with ordinality u(id, n), postrider.message(u.id) m where postrider.webhook_skips(s, m.type, m.versions, m.addressed_to, m.subject, m.body) is null order by n);
   if v_ids = '{}' then return 0; end if;
 
-  insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, internal_types, message_ids, message_span)
-  select postrider.now(), w.registry, 'backfill', array[s.id], v_internal, array_agg(id), postrider.span(array_agg(id))
+  insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, message_ids, message_span)
+  select postrider.now(), w.registry, 'backfill', array[s.id], array_agg(id), postrider.span(array_agg(id))
   from unnest(v_ids) with ordinality u(id, n) group by n / 1000;
   -- Google's subscription takes only what is addressed to it.
   if w.sender <> 'postrider' then
@@ -966,38 +1027,42 @@ CREATE OR REPLACE FUNCTION postrider.claim(p_consumer integer, p_keys uuid[], p_
  LANGUAGE plpgsql
 AS $function$
 declare
+  v_timeouts text := set_config('idle_in_transaction_session_timeout', p_timeout::text, true)
+    || set_config('statement_timeout', p_timeout::text, true);
   v_now timestamptz := postrider.now();
   v_repeats text;
 begin
-  -- A frozen process must not keep its inbox rows, and with them its successor, waiting for ever.
-  perform set_config('idle_in_transaction_session_timeout', p_timeout::text, true),
-    set_config('statement_timeout', p_timeout::text, true);
-
-  if p_order_keys is not null then
-    with fresh as (
-      insert into postrider.inbox (handled_at, key, consumer_id, attempt, order_key, event_time)
-      select v_now, e.key, p_consumer, p_attempt, hashtextextended(e.order_key collate "C", 0), to_timestamp(e.time / 1000)
-      from unnest(p_keys, p_order_keys, p_times) e(key, order_key, time)
-      on conflict do nothing returning key)
-    select string_agg(key::text, ',') into v_repeats from (select unnest(p_keys) except select key from fresh) r(key);
-    return coalesce(v_repeats, '');
-  end if;
-  if cardinality(p_keys) = 1 then
-    insert into postrider.inbox (handled_at, key, consumer_id, attempt) values (v_now, p_keys[1], p_consumer, p_attempt)
-    on conflict do nothing;
-    return case when found then '' else p_keys[1]::text end;
-  end if;
   -- Repeats are rare, and a plain insert costs half of one that expects conflicts.
   begin
-    insert into postrider.inbox (handled_at, key, consumer_id, attempt) select v_now, unnest(p_keys), p_consumer, p_attempt;
+    if p_order_keys is null then
+      insert into postrider.inbox (handled_at, key, consumer_id, attempt) select v_now, unnest(p_keys), p_consumer, p_attempt;
+    else
+      insert into postrider.inbox (handled_at, key, consumer_id, attempt, order_key, event_time)
+      select v_now, e.key, p_consumer, p_attempt, hashtextextended(e.order_key collate "C", 0), to_timestamp(e.time / 1000)
+      from (select unnest(p_keys), unnest(p_order_keys), unnest(p_times)) e(key, order_key, time);
+    end if;
     return '';
   exception when unique_violation then
-    with fresh as (
-      insert into postrider.inbox (handled_at, key, consumer_id, attempt) select v_now, unnest(p_keys), p_consumer, p_attempt
-      on conflict do nothing returning key)
+    with fresh as (insert into postrider.inbox (handled_at, key, consumer_id, attempt, order_key, event_time)
+      select v_now, e.key, p_consumer, p_attempt, hashtextextended(e.order_key collate "C", 0), to_timestamp(e.time / 1000)
+      from (select unnest(p_keys), unnest(p_order_keys), unnest(p_times)) e(key, order_key, time) on conflict do nothing returning key)
     select string_agg(key::text, ',') into v_repeats from (select unnest(p_keys) except select key from fresh) r(key);
     return coalesce(v_repeats, '');
   end;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.claim_one(p_consumer integer, p_key uuid, p_attempt integer, p_timeout integer, p_order_key text, p_time double precision)
+ RETURNS text
+ LANGUAGE plpgsql
+AS $function$
+declare
+  v_timeouts text := set_config('idle_in_transaction_session_timeout', p_timeout::text, true)
+    || set_config('statement_timeout', p_timeout::text, true);
+begin
+  insert into postrider.inbox (handled_at, key, consumer_id, attempt, order_key, event_time)
+  values (postrider.now(), p_key, p_consumer, p_attempt, hashtextextended(p_order_key collate "C", 0), to_timestamp(p_time / 1000))
+  on conflict do nothing;
+  return case when found then '' else p_key::text end;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.claim_types(p_consumer integer, p_types text[], p_starting boolean, p_long_ago double precision, OUT o_since timestamp with time zone, OUT o_types text[], OUT o_returned boolean)
@@ -1148,7 +1213,7 @@ CREATE OR REPLACE FUNCTION postrider.count_behind(p_queue bigint, p_position big
  LANGUAGE sql
  STABLE
 AS $function$
-  select count(*) from postrider.batches
+  select coalesce(sum(size), 0) from postrider.batches
   where queue_id = p_queue and position > p_position
     and key = (select key from postrider.batches where queue_id = p_queue and position = p_position and parked)
 $function$;
@@ -1160,9 +1225,42 @@ CREATE OR REPLACE FUNCTION postrider.count_due(p_queue bigint, p_limit integer, 
 AS $function$
 begin
   return (select coalesce(sum(size), 0) from (
-    select size from postrider.batches
+    select case when key is null then size else 1 end as size from postrider.batches
     where queue_id = p_queue and due_at between (select due_at from postrider.queues where id = p_queue) and p_now
     order by due_at limit p_limit) due);
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.count_unread(p_queue bigint, OUT o_messages bigint, OUT o_oldest timestamp with time zone, OUT o_at_most boolean)
+ RETURNS record
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+  c_counted constant int := 20000;
+  s postrider.subscriptions;
+  v_entry postrider.log;
+  v_effort int := 0;
+  v_count int;
+begin
+  select * into s from postrider.subscriptions where queue_id = p_queue;
+  o_messages := 0;
+  o_at_most := false;
+  for v_entry in select * from postrider.log where topic_id = s.topic_id and position > s.cursor order by position loop
+    if v_effort >= c_counted then
+      o_messages := o_messages + postrider.topic_head(s.topic_id) - v_entry.position + 1;
+      o_oldest := coalesce(o_oldest, v_entry.published_at);
+      o_at_most := not '*' = any (coalesce(s.types, '{*}')) or v_entry.position <= s.again_through and s.again_types is not null;
+      return;
+    end if;
+    v_count := cardinality(postrider.wanted_in(s, v_entry));
+    v_effort := v_effort + 4 + case when v_count in (0, v_entry.size) then 0 else v_entry.size end;
+    o_messages := o_messages + v_count;
+    if v_count > 0 then o_oldest := coalesce(o_oldest, v_entry.published_at); end if;
+  end loop;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.count_webhooks(p_registry text, p_organization text)
@@ -1180,8 +1278,9 @@ CREATE OR REPLACE FUNCTION postrider.cut_batch(p_queue bigint, p_position bigint
 AS $function$
 begin
   with whole as (delete from postrider.batches where queue_id = p_queue and position = p_position returning *)
-  insert into postrider.batches (queue_id, position, enqueued_at, due_at, lease, failures, interruptions, bytes, message_ids)
-  select w.queue_id, w.position + p.first - 1, w.enqueued_at, w.due_at, w.lease, w.failures, w.interruptions, p.bytes, p.ids
+  insert into postrider.batches (queue_id, position, enqueued_at, due_at, lease, failures, interruptions, bytes, key, message_ids)
+  select w.queue_id, w.position + p.first - 1, w.enqueued_at, case when w.key is null or p.first = 1 then w.due_at end,
+    w.lease, w.failures, w.interruptions, p.bytes, w.key, p.ids
   from whole w, lateral (
     select min(n) as first, sum(octet_length(m.body)) as bytes, array_agg(u.id order by n) as ids
     from unnest(w.message_ids) with ordinality u(id, n), postrider.message(u.id) m
@@ -1254,6 +1353,20 @@ AS $function$
 begin
   delete from postrider.batches where queue_id = old.id;
   return null;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.drop_empty_spans(p_first bigint, p_last bigint)
+ RETURNS void
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+begin
+  delete from postrider.queue_spans s where ids && int8range(p_first, p_last, '[]') and (
+    select position from postrider.batches
+    where queue_id = s.queue_id and position between s.first_position and s.last_position order by position limit 1) is null;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.drop_queue(p_queue bigint)
@@ -1358,7 +1471,7 @@ begin
   return v_id;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.enqueue(p_queue bigint, p_ids bigint[], p_ordered boolean DEFAULT true, p_bytes integer DEFAULT NULL::integer, p_enqueued_at timestamp with time zone DEFAULT NULL::timestamp with time zone, p_delay double precision DEFAULT 0, p_failures integer DEFAULT 0)
+CREATE OR REPLACE FUNCTION postrider.enqueue(p_queue bigint, p_ids bigint[], p_ordered boolean DEFAULT true, p_bytes integer DEFAULT NULL::integer, p_enqueued_at timestamp with time zone DEFAULT NULL::timestamp with time zone, p_delay double precision DEFAULT 0, p_failures integer DEFAULT 0, p_in_runs boolean DEFAULT false, p_lease uuid DEFAULT NULL::uuid)
  RETURNS bigint
  LANGUAGE plpgsql
  SET enable_seqscan TO 'off'
@@ -1368,6 +1481,7 @@ CREATE OR REPLACE FUNCTION postrider.enqueue(p_queue bigint, p_ids bigint[], p_o
 AS $function$
 declare
   c_batch_bytes constant int := 1024 * 1024;
+  c_run_bytes constant int := 64 * 1024;
   v_now timestamptz := postrider.now();
   v_due timestamptz := v_now + postrider.milliseconds(p_delay);
   v_at timestamptz := coalesce(p_enqueued_at, v_now);
@@ -1375,32 +1489,31 @@ declare
   v_before bigint;
 begin
   if coalesce(v_size, 0) = 0 then return null; end if;
-  update postrider.queues set last_position = last_position + v_size, size = size + v_size, due_at = least(due_at, v_due)
+  update postrider.queues
+  set last_position = last_position + v_size, size = size + v_size, due_at = least(due_at, v_due),
+    taken_at = case when p_lease is null then taken_at else v_now end
   where id = p_queue returning last_position - v_size into v_before;
   if not found then return null; end if;
 
   if not p_ordered and p_bytes is not null then
-    insert into postrider.batches (queue_id, position, enqueued_at, due_at, failures, bytes, message_ids)
-    values (p_queue, v_before + 1, v_at, v_due, p_failures, p_bytes, p_ids);
+    insert into postrider.batches (queue_id, position, enqueued_at, due_at, lease, failures, bytes, message_ids)
+    values (p_queue, v_before + 1, v_at, v_due, p_lease, p_failures, p_bytes, p_ids);
     return v_before + v_size;
   end if;
 
-  -- Those without a key come first, so that their positions follow on.
-  with added as (
-    select *, row_number() over placed as place, sum(bytes) over placed as filled from (
-      select n, u.id, case when p_ordered then m.key end as key, octet_length(m.body) as bytes
-      from unnest(p_ids) with ordinality u(id, n), postrider.message(u.id) m) m
-    window placed as (order by key is not null, n))
   insert into postrider.batches (queue_id, position, enqueued_at, due_at, failures, bytes, key, message_ids)
-  select p_queue, v_before + min(place), v_at, v_due, p_failures, sum(bytes), null, array_agg(id order by n)
-  from added where key is null group by filled / c_batch_bytes
-  union all
-  select p_queue, v_before + place, v_at,
-    case when n = first and (
-      select b.position from postrider.batches b where b.queue_id = p_queue and b.key = m.key
-      order by b.position desc limit 1) is null then v_due end,
-    p_failures, bytes, key, array[id]
-  from (select *, min(n) over (partition by key) as first from added where key is not null) m;
+  select p_queue, v_before + 1 + sum(cardinality(ids)) over (order by key is not null, n) - cardinality(ids), v_at,
+    case when key is null or (leads and (
+      select b.position from postrider.batches b where b.queue_id = p_queue and b.key = r.key
+      order by b.position desc limit 1) is null) then v_due end,
+    p_failures, bytes, key, ids
+  from (
+    select key, min(n) as n, min(n) = min(first) as leads, sum(bytes) as bytes, array_agg(id order by n) as ids from (
+      select *, sum(bytes) over by_key as filled, first_value(n) over by_key as first from (
+        select n, u.id, case when p_ordered then m.key end as key, octet_length(m.body) as bytes
+        from unnest(p_ids) with ordinality u(id, n), postrider.message(u.id) m) m
+      window by_key as (partition by key order by n rows unbounded preceding)) m
+    group by key, case when key is null then filled / c_batch_bytes when p_in_runs then filled / c_run_bytes else n end) r;
   return v_before + v_size;
 end $function$;
 
@@ -1592,16 +1705,21 @@ declare
   v_cutoff timestamptz;
   v_due bigint;
   v_through bigint;
-  v_rows int;
+  v_rows int := 0;
+  v_entry record;
   v_reader record;
 begin
   perform pg_advisory_xact_lock(hashtext('postrider log'), p_topic);
   select expired_through, postrider.now() - postrider.retention_of(t) into v_from, v_cutoff
   from postrider.topics t where id = p_topic;
-  select max(position + size - 1), count(*) into v_due, v_rows from (
-    select position, size, bool_and(published_at < v_cutoff) over (order by position) as due
-    from postrider.log where topic_id = p_topic and position > v_from order by position limit c_rows) oldest
-  where due;
+  for v_entry in
+    select position + size - 1 as last, published_at from postrider.log
+    where topic_id = p_topic and position > v_from order by position limit c_rows
+  loop
+    exit when v_entry.published_at >= v_cutoff;
+    v_due := v_entry.last;
+    v_rows := v_rows + 1;
+  end loop;
   if v_rows = 0 then return false; end if;
 
   v_through := v_due;
@@ -1655,12 +1773,64 @@ declare
 begin
   perform postrider.lock_queue(p_queue);
   update postrider.batches
-  set due_at = v_now + postrider.milliseconds(p_duration), lease = case when p_duration > 0 then lease end,
-    failures = failures + (p_duration = 0)::int
+  set due_at = case when due_at is not null then v_now + postrider.milliseconds(p_duration) end,
+    lease = case when p_duration > 0 then lease end, failures = failures + (p_duration = 0)::int
   where lease = any (p_leases) and queue_id + 0 = p_queue;
   if not found then return false; end if;
   perform postrider.reschedule(p_queue, v_now);
   return true;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.extend_spans()
+ RETURNS boolean
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+  c_span constant int := 250;
+  v_queue bigint;
+  v_after bigint;
+begin
+  select id into v_queue from postrider.queues q where c_span <= (
+    select sum(size) from (
+      select size from postrider.batches where queue_id = q.id and position > (select postrider.spanned_through(q.id))
+      order by position limit c_span) tail)
+  order by id limit 1;
+  if not found then return false; end if;
+  perform postrider.lock_queue(v_queue);
+  v_after := postrider.spanned_through(v_queue);
+  insert into postrider.queue_spans
+  select v_queue, min(position), max(position + size - 1), int8range(min(id), max(id), '[]') from (
+    select *, sum(size) over (order by position) - size as ahead from (
+      select position, size, message_ids from postrider.batches where queue_id = v_queue and position > v_after
+      order by position limit 40 * c_span) tail offset 0) b, unnest(message_ids) id
+  where ahead < 200 * c_span group by ahead / c_span;
+  return true;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.external_versions(p_ids bigint[], p_external_types text[])
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+AS $function$
+declare
+  m postrider.messages;
+  v_majors text[] := array(select split_part(unnest(p_external_types), '.v', -1));
+  v_copies bigint[];
+begin
+  for m in select * from postrider.messages_at(p_ids) where type = any (p_external_types) loop
+    if m.versions is null then
+      v_copies := v_copies || m.id;
+      continue;
+    end if;
+    select string_agg(entry, ' ') into m.versions from string_to_table(m.versions, ' ') entry
+    where split_part(entry, ':', 1) = any (v_majors) having count(*) > 1;
+    m.body := regexp_replace(m.body, '(,"[a-z0-9]+versions":)"[^"]*"', coalesce('\1"' || m.versions || '"', ''));
+    v_copies := v_copies || postrider.store_messages(postrider.packed(m), m.stored_at);
+  end loop;
+  return v_copies;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.family_queues(p_family text)
@@ -1672,13 +1842,13 @@ AS $function$
   where family = p_family and due_at is not null
 $function$;
 
-CREATE OR REPLACE FUNCTION postrider.fill(p_queue bigint)
+CREATE OR REPLACE FUNCTION postrider.fill(p_queue bigint, p_in_runs boolean DEFAULT false, p_lease uuid DEFAULT NULL::uuid, p_limit integer DEFAULT 0, p_duration double precision DEFAULT 0)
  RETURNS bigint
  LANGUAGE plpgsql
 AS $function$
 declare
-  c_size constant int := 1000;
-  c_bytes constant int := 1024 * 1024;
+  v_max_size int := 1000;
+  v_max_bytes int := 1024 * 1024;
   s postrider.subscriptions;
   v_entry postrider.log;
   v_wanted bigint[];
@@ -1695,7 +1865,7 @@ begin
   perform postrider.refuse_gap(s.missed);
   for v_entry in select * from postrider.log where topic_id = s.topic_id and position > s.cursor order by position loop
     -- A batch has one time of publishing, by which its reader judges whether it was owed.
-    exit when v_read > 0 and (v_read + v_entry.size > c_size or v_bytes + v_entry.bytes > c_bytes
+    exit when v_read > 0 and (v_read + v_entry.size > v_max_size or v_bytes + v_entry.bytes > v_max_bytes
       or v_entry.published_at > v_published_at + interval '1 minute');
     v_read := v_read + v_entry.size;
     s.cursor := v_entry.position + v_entry.size - 1;
@@ -1706,6 +1876,8 @@ begin
     v_bytes := v_bytes + v_entry.bytes;
     v_keyed := v_keyed or v_entry.keyed;
     v_published_at := coalesce(v_published_at, v_entry.published_at);
+    -- A longer stretch has longer runs, and so needs fewer rows.
+    if v_keyed and p_in_runs then v_max_size := 8000; v_max_bytes := 4000000; end if;
   end loop;
   if v_read = 0 then return s.cursor; end if;
 
@@ -1717,7 +1889,9 @@ begin
         group by m.source, coalesce(m.versions, u.id::text) order by max(n));
     end if;
   end if;
-  perform postrider.enqueue(p_queue, v_ids, p_ordered => v_keyed, p_bytes => v_bytes, p_enqueued_at => v_published_at);
+  if v_keyed or cardinality(v_ids) > p_limit then p_lease := null; p_duration := 0; end if;
+  perform postrider.enqueue(p_queue, v_ids, p_ordered => v_keyed, p_bytes => v_bytes, p_enqueued_at => v_published_at,
+    p_in_runs => p_in_runs, p_lease => p_lease, p_delay => p_duration);
   update postrider.subscriptions set cursor = s.cursor where queue_id = p_queue;
   return s.cursor;
 end $function$;
@@ -1760,6 +1934,27 @@ begin
   perform postrider.reschedule(p_queue, p_now, p_taken_at => p_now);
 end $function$;
 
+CREATE OR REPLACE FUNCTION postrider.follow_webhook_clock(p_family text, p_duration double precision)
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+declare
+  v_now timestamptz := postrider.now();
+  v_queue bigint;
+begin
+  for v_queue in
+    select q.id from postrider.family_queues(p_family) q, postrider.queue_state(q.id) state
+    where state.taken_at > v_now + interval '10 seconds' order by q.id
+  loop
+    perform postrider.lock_queue(v_queue);
+    perform postrider.hold_queue(v_queue, not_before - (taken_at - v_now)) from postrider.queue_state(v_queue) where taken_at > v_now;
+    perform postrider.follow_clock(v_queue, v_now, p_duration);
+    update postrider.webhook_subscriptions
+    set health = jsonb_build_object('resetAt', postrider.epoch_milliseconds(v_now)), urgent_through = null where queue_id = v_queue;
+  end loop;
+  return found;
+end $function$;
+
 CREATE OR REPLACE FUNCTION postrider.forget_keys(p_queue bigint, p_ids bigint[])
  RETURNS void
  LANGUAGE plpgsql
@@ -1770,6 +1965,8 @@ declare
   v_keys text[];
 begin
   perform postrider.lock_queue(p_queue);
+  perform postrider.cut_batch(p_queue, position, array(select generate_series(position, position + size))) from postrider.batches
+  where queue_id = p_queue and key is not null and size > 1 and position in (select position from postrider.holders(p_ids, p_queue));
   select array_agg(position), array_agg(distinct key) into v_positions, v_keys
   from postrider.holders(p_ids, p_queue) where key is not null and not in_hand;
   if v_positions is null then return; end if;
@@ -1819,6 +2016,15 @@ begin
   perform postrider.conclude_webhook(p_queue, p_positions, 'given_up');
   return v_copies;
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.given_id_in(p_event_id text, p_body text)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+  select case when substr(p_event_id, 15, 1) = '8'
+    then substring(p_body from '"application/json","[a-z0-9]*givenid":("(?:[^"\\]|\\.)*")') end
+$function$;
 
 CREATE OR REPLACE FUNCTION postrider.google_webhook_changed()
  RETURNS trigger
@@ -1902,6 +2108,15 @@ begin
   execute 'declare postrider_commit_guard cursor with hold for select postrider.refuse_commit()';
 end $function$;
 
+CREATE OR REPLACE FUNCTION postrider.has_work(p_name text)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+AS $function$
+begin
+  return exists (select from postrider.queues where name = p_name and due_at is not null);
+end $function$;
+
 CREATE OR REPLACE FUNCTION postrider.hashed_organization(p_organization text)
  RETURNS text
  LANGUAGE sql
@@ -1939,7 +2154,8 @@ CREATE OR REPLACE FUNCTION postrider.holders(p_ids bigint[], p_queue bigint DEFA
  LANGUAGE sql
  STABLE
 AS $function$
-  select b.queue_id, u.id, b.position, b.key, b.lease is not null and b.due_at > (select postrider.now())
+  select b.queue_id, u.id, b.position, b.key, b.lease is not null
+    and coalesce(b.due_at, (select max(due_at) from postrider.batches where lease = b.lease)) > (select postrider.now())
   from postrider.batches b, unnest(b.message_ids) u(id)
   where (p_queue is null or b.queue_id = p_queue) and u.id in (select unnest(p_ids))
 $function$;
@@ -1966,14 +2182,15 @@ begin
   while v_done < p_stretches loop
     select coalesce(max(last_id), 0) into v_after from postrider.event_index where fields = 0;
     with stretch as materialized (
-      select id, stored_at, postrider.term(16, split_part(source, '/', 3)) as domain,
+      select id, stored_at, postrider.given_id_in(event_id, body) as given, postrider.term(16, split_part(source, '/', 3)) as domain,
         postrider.term(1, to_json(subject)::text) as subject, postrider.term(2, type) as type,
         postrider.term(4, organization) as organization, postrider.term(8, event_id) as event
       from postrider.messages_between(v_after + 1, p_through) order by id limit p_size)
     insert into postrider.event_index
     select first_id, last_id, earliest, latest, fields, array(
-      select distinct domain # subject * (fields & 1) # type * (fields >> 1 & 1) # organization * (fields >> 2 & 1)
-        # event * (fields >> 3) from stretch)
+      select domain # subject * (fields & 1) # type * (fields >> 1 & 1) # organization * (fields >> 2 & 1)
+        # event * (fields >> 3) from stretch
+      union select domain # postrider.term(8, given) from stretch where fields = 8 and given is not null)
     from generate_series(0, 8) fields, (
       select min(id) as first_id, max(id) as last_id, min(stored_at) as earliest, max(stored_at) as latest
       from stretch having count(*) = p_size) whole
@@ -2036,7 +2253,7 @@ begin
     select position from postrider.batches where queue_id = p_queue and key = k order by position desc limit 1) is not null;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.learn_webhook_versions(p_selections bigint[], p_ids bigint[], p_internal text[])
+CREATE OR REPLACE FUNCTION postrider.learn_webhook_versions(p_selections bigint[], p_ids bigint[])
  RETURNS void
  LANGUAGE plpgsql
  SET enable_seqscan TO 'off'
@@ -2056,13 +2273,13 @@ begin
     and not exists (select from postrider.webhook_versions v where v.selection_id = s.id and v.name = m.name)
     and case when s.versions is null then m.versions is not null
       when s.versions ? m.name then m.major <= (s.versions ->> m.name)::int
-        and (m.versions is null or postrider.webhook_takes_version(s, m.type, m.versions, p_internal))
+        and (m.versions is null or postrider.webhook_takes_version(s, m.type, m.versions))
       else true end
   order by s.id, m.name, m.versions is not null, case when m.versions is null or s.versions is null then m.major else -m.major end
   on conflict do nothing;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.leased(p_lease uuid)
+CREATE OR REPLACE FUNCTION postrider.leased(p_lease uuid, p_with_messages boolean DEFAULT true)
  RETURNS TABLE(first bigint, failures integer, interruptions integer, enqueued_at double precision, ordered boolean, ids text, packed text)
  LANGUAGE plpgsql
  STRICT
@@ -2073,19 +2290,18 @@ CREATE OR REPLACE FUNCTION postrider.leased(p_lease uuid)
 AS $function$
 begin
   return query
-  select b.position, b.failures, b.interruptions, postrider.epoch_milliseconds(b.enqueued_at), b.key is not null, m.*
-  from postrider.batches b, lateral (
-    -- A backlog's ids mostly follow on, and one scan of a range costs half of a lookup for each.
-    select b.size > 1 and b.message_ids[b.size] - b.message_ids[1] = b.size - 1
-      and b.message_ids = array(select generate_series(b.message_ids[1], b.message_ids[1] + b.size - 1)) as consecutive
-    offset 0) shape, lateral (
-    select string_agg(id::text, ','), string_agg(either.packed, chr(30)) from (
-      (select id, postrider.packed(m) from postrider.messages m
-        where shape.consecutive and id between b.message_ids[1] and b.message_ids[b.size] order by id)
-      union all
-      select u.id, (select postrider.packed(m) from postrider.messages m where m.id = u.id)
-      from unnest(b.message_ids) u(id) where not shape.consecutive) either) m
+  select b.position, b.failures, b.interruptions, postrider.epoch_milliseconds(b.enqueued_at), b.key is not null,
+    coalesce(m.ids, array_to_string(b.message_ids, ',')), m.packed
+  from postrider.batches b, postrider.packed_at(case when p_with_messages then b.message_ids end) m
   where b.lease = p_lease order by b.position;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.leased_bytes(p_lease uuid)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+begin
+  return (select sum(bytes) from postrider.batches where lease = p_lease);
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.leased_positions(p_queue bigint, p_leases uuid[])
@@ -2113,6 +2329,30 @@ CREATE OR REPLACE FUNCTION postrider.linked_messages(p_source text, p_versions t
 AS $function$
   select * from postrider.messages where versions = p_versions and source = p_source and addressed_to is null and dead_letter is null
 $function$;
+
+CREATE OR REPLACE FUNCTION postrider.list_topic(p_topic integer, p_from bigint, p_length integer, p_since timestamp with time zone, p_types text[], p_published timestamp with time zone[], p_stored timestamp with time zone[], p_positions bigint[], p_with_message_ids boolean)
+ RETURNS TABLE(o_source text, o_type text, o_published_at timestamp with time zone, o_stored_at timestamp with time zone, o_position bigint, o_ids text, o_versions json, o_message_ids json)
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+ SET enable_sort TO 'off'
+AS $function$
+begin
+  return query select * from (
+    select m.source, m.type, min(published_at), min(m.stored_at), min(position), string_agg(m.event_id, chr(31)),
+      json_agg(m.versions) filter (where m.versions is not null), json_agg(m.id) filter (where p_with_message_ids)
+    from (
+      select position, published_at, unnest(message_ids) as id from postrider.log
+      where topic_id = p_topic and position >= p_from and position < p_from + p_length and published_at >= p_since
+        and (types is null or types && p_types or exists (select from unnest(types) type where postrider.is_wanted(p_types, type)))
+      ) entries, postrider.message(entries.id) m
+    group by m.source, m.type, m.versions is null, width_bucket(published_at, p_published),
+      width_bucket(m.stored_at, p_stored), width_bucket(position, p_positions) offset 0) grouped
+  where postrider.is_wanted(p_types, type);
+end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.lock_queue(p_queue bigint)
  RETURNS boolean
@@ -2163,6 +2403,45 @@ CREATE OR REPLACE FUNCTION postrider.milliseconds_until(moment timestamp with ti
  LANGUAGE sql
 AS $function$ select date_part('epoch', moment - postrider.now()) * 1000 $function$;
 
+CREATE OR REPLACE FUNCTION postrider.next_webhooks(p_registry text, p_family text, p_except bigint[], p_except_organizations text[], p_reliability integer, p_limit integer)
+ RETURNS TABLE(queue bigint, generation integer, reliability integer, due_in double precision, paced boolean)
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+  v_now timestamptz := postrider.now();
+  v_soon timestamptz := v_now + interval '2 seconds';
+  v_first timestamptz := (select ready_at from postrider.family_queues(p_family) where id <> all (p_except) order by ready_at limit 1);
+begin
+  if v_first is null then return; end if;
+  return query
+  select q.id, (select postrider.signing_generation(p_registry, v_now)), s.reliability, date_part('epoch', q.ready_at - v_now) * 1000,
+    s.rate_limit is not null and q.due_at <= v_now and q.not_before <= v_soon
+  from postrider.family_queues(p_family) q, lateral (
+    select organization, rate_limit,
+      case when health -> 'failing' is not null then 0 when health -> 'acceptedAt' is null then 1 else 2 end as reliability
+    from postrider.webhook_subscriptions where queue_id = q.id offset 0) s
+  where q.id <> all (p_except) and q.ready_at <= greatest(v_soon, v_first)
+    and s.reliability >= p_reliability and s.organization <> all (p_except_organizations)
+  order by q.ready_at limit p_limit;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.note_release()
+ RETURNS trigger
+ LANGUAGE plpgsql
+AS $function$
+begin
+  if tg_level = 'ROW' then
+    insert into postrider.released_blocks values (old.message_id / 1000);
+  else
+    insert into postrider.released_blocks select distinct unnest(message_ids) / 1000 from gone;
+  end if;
+  return null;
+end $function$;
+
 CREATE OR REPLACE FUNCTION postrider.now()
  RETURNS timestamp with time zone
  LANGUAGE sql
@@ -2184,9 +2463,15 @@ begin
   set message_id = excluded.message_id, position = excluded.position, failed_at = excluded.failed_at, undelivered = p_undelivered,
     first_failed_at = case when p_ago is not null then coalesce(f.first_failed_at, excluded.first_failed_at) end,
     failing_for = case when p_ago is null or f.first_failed_at is null then 0
-      else f.failing_for + least(p_longest_gap, date_part('epoch', excluded.failed_at - f.failed_at) * 1000) end;
+      else f.failing_for + greatest(0, least(p_longest_gap, date_part('epoch', excluded.failed_at - f.failed_at) * 1000)) end;
   return true;
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.or_nulls(p_texts text[], p_count integer)
+ RETURNS text[]
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$ select coalesce(p_texts, array_fill(null::text, array[p_count])) $function$;
 
 CREATE OR REPLACE FUNCTION postrider.pack_message(p_type text, p_key text, p_event_id text, p_source text, p_organization text, p_subject text, p_body text, p_addressed_to text DEFAULT NULL::text, p_dead_letter text DEFAULT NULL::text, p_versions text DEFAULT NULL::text)
  RETURNS text
@@ -2204,6 +2489,23 @@ CREATE OR REPLACE FUNCTION postrider.packed(m postrider.messages)
 AS $function$
   select postrider.pack_message(
     m.type, m.key, m.event_id, m.source, m.organization, m.subject, m.body, m.addressed_to, m.dead_letter, m.versions)
+$function$;
+
+CREATE OR REPLACE FUNCTION postrider.packed_at(p_ids bigint[])
+ RETURNS TABLE(ids text, packed text)
+ LANGUAGE sql
+ STABLE
+AS $function$
+  select m.* from (
+    -- A backlog's ids mostly follow on, and one scan of a range costs half of a lookup for each.
+    select cardinality(p_ids) > 1 and p_ids[cardinality(p_ids)] - p_ids[1] = cardinality(p_ids) - 1
+      and p_ids = array(select generate_series(p_ids[1], p_ids[cardinality(p_ids)])) as consecutive
+    offset 0) shape, lateral (
+    select string_agg(id::text, ','), string_agg(either.packed, chr(30)) from (
+      (select id, postrider.packed(m) from postrider.messages m
+        where shape.consecutive and id between p_ids[1] and p_ids[cardinality(p_ids)] order by id)
+      union all
+      select m.id, postrider.packed(m) from postrider.messages_at(p_ids) m where not shape.consecutive) either) m
 $function$;
 
 CREATE OR REPLACE FUNCTION postrider.pass_on(p_queue bigint, OUT o_ids bigint[], OUT o_more boolean)
@@ -2292,8 +2594,8 @@ begin
   insert into postrider.log (topic_id, position, published_at, bytes, keyed, types, message_ids, message_span)
   values (v_topic, postrider.topic_head(v_topic) + 1, postrider.now(), p_bytes, p_keyed, p_types, p_ids, postrider.span(p_ids));
   -- Readers of a few events listen for their names, so that one which nobody wants wakes nobody.
-  perform postrider.wake(p_domain || '/' || p_topic);
-  perform postrider.wake(p_domain || '/' || p_topic || '/' || left(postrider.event_name(type), 200)) from unnest(p_types) type;
+  perform postrider.wake(concat_ws('/', p_domain, p_topic, left(postrider.event_name(type), 200)))
+  from unnest(p_types || null::text) type;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.put_first(p_queue bigint, p_positions bigint[])
@@ -2327,9 +2629,12 @@ $function$;
 
 CREATE OR REPLACE FUNCTION postrider.queue_id(p_name text)
  RETURNS bigint
- LANGUAGE sql
+ LANGUAGE plpgsql
  STABLE
-AS $function$ select id from postrider.queues where name = p_name $function$;
+AS $function$
+begin
+  return (select id from postrider.queues where name = p_name);
+end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.queue_name(p_queue bigint)
  RETURNS text
@@ -2359,6 +2664,26 @@ AS $function$
     unnest(b.message_ids) with ordinality u(id, n)
 $function$;
 
+CREATE OR REPLACE FUNCTION postrider.queued_between(p_first bigint, p_last bigint)
+ RETURNS SETOF bigint
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+begin
+  return query select unnest(message_ids) from (
+    select queue_id, first_position, last_position from postrider.queue_spans where ids && int8range(p_first, p_last, '[]')
+    union all
+    select id, postrider.spanned_through(id) + 1, 9007199254740991 from postrider.queues) s,
+  lateral (
+    select message_ids from postrider.batches
+    where queue_id = s.queue_id and position between s.first_position and s.last_position offset 0) b
+  where p_first <= any (message_ids) and p_last >= any (message_ids);
+end $function$;
+
 CREATE OR REPLACE FUNCTION postrider.rate_used_until(p_name text)
  RETURNS timestamp with time zone
  LANGUAGE sql
@@ -2368,18 +2693,47 @@ AS $function$ select to_timestamp(untils[cardinality(untils)] / 1000) from postr
 CREATE OR REPLACE FUNCTION postrider.record_attempts(p_subscription uuid, p_succeeded boolean, p_message_ids bigint[], p_attempts integer[], p_causes text[], p_excerpts text[], p_ages integer[] DEFAULT NULL::integer[], p_durations integer[] DEFAULT NULL::integer[], p_statuses smallint[] DEFAULT NULL::smallint[], p_stems text[] DEFAULT NULL::text[], p_url text DEFAULT NULL::text)
  RETURNS boolean
  LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
 declare
-  v_zeros int[] := array_fill(0, array[cardinality(p_message_ids)]);
+  v_now timestamptz := postrider.now();
+  v_count int := cardinality(p_message_ids);
+  v_zeros int[] := array_fill(0, array[v_count]);
+  v_span int8range := postrider.span(p_message_ids);
 begin
+  p_ages := coalesce(p_ages, v_zeros);
+  p_durations := coalesce(p_durations, v_zeros);
+  p_statuses := coalesce(p_statuses, v_zeros::smallint[]);
+  if array_remove(p_causes, null) = '{}' then p_causes := null; end if;
+  if array_remove(p_excerpts, null) = '{}' then p_excerpts := null; end if;
   if p_stems is null then
     p_stems := array(select distinct postrider.event_stem(event_id) from postrider.messages_at(p_message_ids));
   end if;
+  if p_succeeded and v_count < 16 then
+    p_stems := array(select distinct postrider.wide_stem(stem) from unnest(p_stems) stem);
+    -- Only to the subscription's last row, so that history stays in order. An erasure may hold that, and want our queue.
+    update postrider.webhook_attempts
+    set ages = ages || array(select age - (date_part('epoch', v_now - recorded_at) * 1000)::int from unnest(p_ages) age),
+      durations = durations || p_durations, attempts = attempts || p_attempts, statuses = statuses || p_statuses,
+      message_ids = message_ids || p_message_ids, excerpts = case when coalesce(excerpts, p_excerpts) is not null
+        then postrider.or_nulls(excerpts, cardinality(ages)) || postrider.or_nulls(p_excerpts, v_count) end
+    where ctid = (
+      select ctid from postrider.webhook_attempts where subscription_id = p_subscription and succeeded = any ('{true}') and id = (
+        select max(last.id) from unnest('{true,false}'::boolean[]) outcome, lateral (
+          select id from postrider.webhook_attempts where subscription_id = p_subscription and succeeded = outcome
+          order by id desc limit 1) last) for update skip locked)
+      and (recorded_at between v_now - interval '60000 ms' and v_now and message_span @> v_span and event_stems @> p_stems
+        and url is not distinct from p_url and cardinality(ages) * 22 + coalesce(pg_column_size(excerpts), 0) < 1000) is true;
+    if found then return true; end if;
+    v_span := postrider.span_with_room(p_message_ids);
+  end if;
   insert into postrider.webhook_attempts (subscription_id, recorded_at, succeeded, ages, durations, attempts, statuses,
     causes, excerpts, message_ids, message_span, event_stems, url)
-  values (p_subscription, postrider.now(), p_succeeded, coalesce(p_ages, v_zeros), coalesce(p_durations, v_zeros), p_attempts,
-    coalesce(p_statuses, v_zeros::smallint[]), case when array_remove(p_causes, null) <> '{}' then p_causes end,
-    case when array_remove(p_excerpts, null) <> '{}' then p_excerpts end, p_message_ids, postrider.span(p_message_ids), p_stems, p_url);
+  values (p_subscription, v_now, p_succeeded, p_ages, p_durations, p_attempts, p_statuses,
+    p_causes, p_excerpts, p_message_ids, v_span, p_stems, p_url);
   return true;
 end $function$;
 
@@ -2408,6 +2762,33 @@ begin
       p_dead_letter => json_build_object('subscription', p_subscription, 'attempts', l.attempts, 'error', l.error));
   end loop;
   return v_copies;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.record_routing(p_registry text, p_selections bigint[], p_ids bigint[])
+ RETURNS void
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+  v_now timestamptz := postrider.now();
+  v_span int8range := postrider.span(p_ids);
+begin
+  if cardinality(p_ids) < 16 then
+    update postrider.webhook_routings
+    set message_ids = message_ids || p_ids, delays = coalesce(delays, array_fill(0, array[cardinality(message_ids)]))
+      || array_fill((extract(epoch from v_now - routed_at) * 1000000)::int, array[cardinality(p_ids)])
+    where ctid = (
+      select ctid from (
+        select ctid, * from postrider.webhook_routings
+        where registry = p_registry and routed_at between v_now - interval '60000 ms' and v_now order by routed_at desc limit 16) recent
+      where origin = 'topic' and message_span @> v_span and selection_ids = p_selections and cardinality(message_ids) < 90 limit 1);
+    if found then return; end if;
+  end if;
+  insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, message_ids, message_span)
+  values (v_now, p_registry, 'topic', p_selections, p_ids, postrider.span_with_room(p_ids));
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.redeliver_webhook(p_queue bigint, p_extension text, p_message_ids bigint[])
@@ -2544,9 +2925,8 @@ begin
     exit when o_more;
     v_ids := v_row.message_ids;
     if v_row.committed_at is not null then
-      perform postrider.revise_message(m.id, postrider.replace_first(m.body, ',"time":"' || postrider.event_time(v_row.written_at),
-        ',"time":"' || postrider.event_time(v_row.committed_at)), v_row.committed_at)
-      from postrider.messages_at(v_ids) m;
+      perform postrider.revise_messages(v_ids, ',"time":"' || postrider.event_time(v_row.written_at),
+        ',"time":"' || postrider.event_time(v_row.committed_at), v_row.committed_at);
     end if;
     if v_row.has_caller_ids then
       v_ids := '{}';
@@ -2562,8 +2942,7 @@ begin
     if v_row.external_types = v_row.types then
       v_external := v_external || v_ids;
     elsif v_row.external_types <> '{}' then
-      v_external := v_external || array(select u.id from unnest(v_ids) with ordinality u(id, n), postrider.message(u.id) m
-        where m.type = any (v_row.external_types) order by n);
+      v_external := v_external || postrider.external_versions(v_ids, v_row.external_types);
     end if;
     if not v_types @> v_row.types then v_types := array(select distinct unnest(v_types || v_row.types)); end if;
     v_moved := v_moved || v_row.ctid;
@@ -2631,6 +3010,29 @@ begin
   end if;
   select postrider.milliseconds_until(due_at) into o_next_in
   from postrider.scheduled_events where source = p_source and due_at > v_now order by due_at limit 1;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.release_spans()
+ RETURNS void
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+  v_queue bigint := 0;
+  v_front bigint;
+begin
+  loop
+    select min(queue_id) into v_queue from postrider.queue_spans where queue_id > v_queue;
+    exit when v_queue is null;
+    select coalesce(min(position), 9007199254740991) into v_front from postrider.batches where queue_id = v_queue;
+    with gone as (
+      delete from postrider.queue_spans where queue_id = v_queue and last_position < v_front returning ids)
+    insert into postrider.released_blocks
+    select distinct generate_series(lower(ids) / 1000, (upper(ids) - 1) / 1000) from gone;
+  end loop;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.renumber()
@@ -2750,16 +3152,19 @@ begin
     message_ids = array[coalesce(p_message_id, message_ids[1])]
   where queue_id = p_queue and position = p_position and size = 1 and lease is null;
   if not found then return false; end if;
+  -- Its span no longer says what it holds, and the spans must leave no hole.
+  if p_message_id is not null then delete from postrider.queue_spans where queue_id = p_queue and last_position >= p_position; end if;
   update postrider.queues set due_at = least(due_at, v_now) where id = p_queue;
   return true;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.revise_message(p_id bigint, p_body text, p_stored_at timestamp with time zone)
+CREATE OR REPLACE FUNCTION postrider.revise_messages(p_ids bigint[], p_old text, p_new text, p_stored_at timestamp with time zone)
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
 begin
-  update postrider.messages set body = p_body, stored_at = p_stored_at where id = p_id and body <> '"erased"';
+  update postrider.messages set body = postrider.replace_first(body, p_old, p_new), stored_at = p_stored_at
+  where id = any (p_ids) and body <> '"erased"';
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.rewind(p_queue bigint, p_time timestamp with time zone, p_types text[] DEFAULT NULL::text[])
@@ -2786,7 +3191,7 @@ begin
   perform postrider.wake_queue(p_queue);
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.route_webhooks(p_registry text, p_ids bigint[], p_internal text[])
+CREATE OR REPLACE FUNCTION postrider.route_webhooks(p_registry text, p_ids bigint[])
  RETURNS void
  LANGUAGE plpgsql
  SET enable_seqscan TO 'off'
@@ -2796,39 +3201,41 @@ CREATE OR REPLACE FUNCTION postrider.route_webhooks(p_registry text, p_ids bigin
 AS $function$
 declare
   c_batch_bytes constant int := 1024 * 1024;
-  v_organizations text[];
-  v_linked text[];
-  v_samples bigint[];
-  v_internal text[];
+  v_kinds record;
   v_selections bigint[];
   v_patterns bigint[];
   v record;
 begin
-  select array_agg(distinct organization), array_agg(distinct type) filter (where linked), array_agg(id)
-  into v_organizations, v_linked, v_samples from (
-    select organization, type, versions is not null as linked, min(id) as id from postrider.messages_at(p_ids)
-    group by 1, 2, 3, addressed_to is null) kinds;
-  if v_linked is not null then
-    select array_agg(type) into v_internal from (
-      select unnest(p_internal) union
-      select type from postrider.event_types where domain = split_part(p_registry, '/', 3) group by 1 having not bool_or(webhook)) t(type)
-    where postrider.event_name(type) in (select postrider.event_name(unnest(v_linked)));
-  end if;
-  select coalesce(array_agg(s.id), '{}'), array_agg(s.id) filter (where s.prefixes <> '{}' and w.sender = 'postrider')
+  -- An array cannot hold arrays of different lengths, so each kind's places in p_ids are kept as text.
+  select array_agg(organization) as organizations, array_agg(type) as types, array_agg(majors) as majors,
+    array_agg(addressed_to) as addressees, array_agg(keyed) as keyed, array_agg(bytes) as bytes,
+    array_agg(places::text) as places, array_agg(p_ids[places[1]]) as samples
+  into v_kinds from (
+    select organization, type, postrider.webhook_majors(versions) as majors, addressed_to,
+      bool_or(key is not null) as keyed, sum(octet_length(body)) as bytes, array_agg(n::int) as places
+    from unnest(p_ids) with ordinality u(id, n), postrider.message(u.id) m group by 1, 2, 3, 4) kinds;
+  select coalesce(array_agg(s.id order by s.id), '{}'), array_agg(s.id) filter (where s.prefixes <> '{}' and w.sender = 'postrider')
   into v_selections, v_patterns
   from postrider.webhook_selections s, lateral (select sender from postrider.webhook_subscriptions where id = s.subscription_id offset 0) w
-  where s.organization = any (v_organizations) and s.registry = p_registry and s.until is null;
-  insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, internal_types, message_ids, message_span)
-  values (postrider.now(), p_registry, 'topic', v_selections, v_internal, p_ids, postrider.span(p_ids));
+  where s.organization = any (v_kinds.organizations) and s.registry = p_registry and s.until is null;
+  perform postrider.record_routing(p_registry, v_selections, p_ids);
   if v_selections = '{}' then return; end if;
-  if v_patterns is not null then perform postrider.learn_webhook_versions(v_patterns, v_samples, v_internal); end if;
+  if v_patterns is not null then perform postrider.learn_webhook_versions(v_patterns, v_kinds.samples); end if;
 
   -- Queues are locked in the order of their ids, so that two routers cannot deadlock.
   for v in
     select w.queue_id, w.ordered and owed.keyed as keyed, owed.ids, owed.bytes from (
-      select s.subscription_id, array_agg(m.id order by n) as ids, sum(octet_length(m.body)) as bytes, bool_or(m.key is not null) as keyed
-      from unnest(p_ids) with ordinality u(id, n), postrider.message(u.id) m, postrider.webhook_selections s
-      where s.id = any (v_selections) and s.organization = m.organization and postrider.webhook_skips(s, m.type, m.versions, m.addressed_to, m.subject, m.body, v_internal) is null group by 1) owed,
+      select subscription_id, array_agg(p_ids[n] order by n) as ids, sum(bytes) filter (where place = 1) as bytes, bool_or(keyed) as keyed
+      from (
+        select s.subscription_id, k.keyed, k.bytes, case when s.filter is null or k.addressed_to is not null then k.places::int[] else array(
+          select n from unnest(k.places::int[]) n, postrider.message(p_ids[n]) m
+          where postrider.webhook_filter_passes(s.filter, m.subject, m.body)) end as places
+        from unnest(v_kinds.organizations, v_kinds.types, v_kinds.majors, v_kinds.addressees, v_kinds.keyed, v_kinds.bytes, v_kinds.places)
+          k(organization, type, majors, addressed_to, keyed, bytes, places)
+          join postrider.webhook_selections s on s.id = any (v_selections) and s.organization = k.organization
+        where postrider.webhook_skips_kind(s, k.type, k.majors, k.addressed_to) is null offset 0) taken,
+        unnest(places) with ordinality u(n, place)
+      group by 1) owed,
       lateral (select * from postrider.webhook_subscriptions where id = owed.subscription_id and sender = 'postrider' offset 0) w
     order by w.queue_id
   loop
@@ -2837,21 +3244,30 @@ begin
   end loop;
 end $function$;
 
+CREATE OR REPLACE FUNCTION postrider.routed_since(p_registry text, p_since timestamp with time zone)
+ RETURNS TABLE(routing_id bigint, message_id bigint, n integer, routed_at timestamp with time zone, origin text, selection_ids bigint[])
+ LANGUAGE sql
+ STABLE
+AS $function$
+  select id, message_id, n, case when delay is null then routed_at else routed_at + delay * interval '1 microsecond' end,
+    origin, selection_ids
+  from (
+    select id, origin, selection_ids, routed_at, unnest(message_ids), generate_series(1, cardinality(message_ids)), unnest(delays)
+    from postrider.webhook_routings where registry = p_registry and routed_at >= p_since - interval '60000 ms')
+    r(id, origin, selection_ids, routed_at, message_id, n, delay)
+  where routed_at >= p_since or routed_at + delay * interval '1 microsecond' >= p_since
+$function$;
+
 CREATE OR REPLACE FUNCTION postrider.save_health(p_queue bigint, p_revision integer, p_from jsonb, p_to jsonb, p_hold_until double precision DEFAULT NULL::double precision)
  RETURNS boolean
  LANGUAGE plpgsql
 AS $function$
-declare
-  v_rate_limit int;
 begin
   perform postrider.lock_queue(p_queue);
   update postrider.webhook_subscriptions set health = p_to, urgent_through = case when p_hold_until is null then urgent_through end
-  where queue_id = p_queue and revision = p_revision and health = p_from returning rate_limit into v_rate_limit;
+  where queue_id = p_queue and revision = p_revision and health = p_from;
   if not found then return false; end if;
-  if p_hold_until is not null then
-    perform postrider.hold_queue(p_queue,
-      greatest(to_timestamp(p_hold_until / 1000), postrider.now() + postrider.milliseconds(1000.0 / v_rate_limit)));
-  end if;
+  if p_hold_until is not null then perform postrider.hold_queue(p_queue, to_timestamp(p_hold_until / 1000)); end if;
   return true;
 end $function$;
 
@@ -2902,7 +3318,7 @@ declare
   v_queue text := format('outbound:%s/%s', p_source, p_topic);
 begin
   if coalesce(cardinality(p_ids), 0) = 0 then return; end if;
-  if p_direct and (select due_at from postrider.queue_state(postrider.queue_id(v_queue))) is null then
+  if p_direct and not postrider.has_work(v_queue) then
     perform postrider.publish(p_domain => split_part(p_source, '/', 3), p_topic => p_topic, p_ids => p_ids,
       p_bytes => coalesce(p_bytes, (select sum(octet_length(body))::int from postrider.messages_at(p_ids))),
       p_keyed => p_keyed, p_types => p_types);
@@ -2934,34 +3350,39 @@ declare
   v_since timestamptz := v_now;
   v_parked int := 0;
   v_done bigint;
+  v_leased_until timestamptz;
 begin
   perform from postrider.queues where id = p_queue for no key update;
-  perform from postrider.batches where lease = p_lease and queue_id + 0 = p_queue limit 1;
-  if not found then return false; end if;
-
   if p_done is not null then
+    perform from postrider.batches where lease = p_lease and queue_id + 0 = p_queue limit 1;
+    if not found then return false; end if;
     v_cuts := array(
       select unnest(array[lower(r), upper(r)]) from unnest(p_done) r
       union select unnest(array[first, last + 1]) from json_to_recordset(p_kept) k(first bigint, last bigint) order by 1);
     perform postrider.cut_batch(p_queue, position, v_cuts) from postrider.batches
     where lease = p_lease and width_bucket(position, v_cuts) <> width_bucket(position + size - 1, v_cuts);
+  end if;
+
+  with done as (
+    delete from postrider.batches where lease = p_lease and queue_id + 0 = p_queue and (p_done is null or position <@ p_done)
+    returning key, position, size, due_at, key is not null and due_at is not null as led)
+  select array_agg(key) filter (where led), array_agg(position) filter (where led), coalesce(sum(size), 0), max(due_at)
+  into v_keys, v_positions, v_done, v_leased_until from done;
+  if p_done is null and v_done = 0 then return false; end if;
+  if v_keys is not null then perform postrider.advance_keys(p_queue, v_keys, v_positions, v_now, v_leased_until); end if;
+
+  if p_done is not null then
     for v_run in
       select * from json_to_recordset(p_kept) k(first bigint, last bigint, delay float8, failures int, interruptions int)
     loop
       update postrider.batches
-      set lease = null, due_at = v_now + postrider.milliseconds(v_run.delay), parked = v_run.delay is null,
-        failures = v_run.failures, interruptions = v_run.interruptions
+      set lease = null, due_at = case when due_at is not null then v_now + postrider.milliseconds(v_run.delay) end,
+        parked = v_run.delay is null, failures = v_run.failures, interruptions = v_run.interruptions
       where queue_id = p_queue and position between v_run.first and v_run.last and lease is not distinct from p_lease;
       v_parked := v_parked + (found and v_run.delay is null)::int;
       v_since := least(v_since, v_now + postrider.milliseconds(v_run.delay));
     end loop;
   end if;
-
-  with done as (
-    delete from postrider.batches where lease = p_lease and (p_done is null or position <@ p_done) returning key, position, size)
-  select array_agg(key) filter (where key is not null), array_agg(position) filter (where key is not null), coalesce(sum(size), 0)
-  into v_keys, v_positions, v_done from done;
-  if v_keys is not null then perform postrider.advance_keys(p_queue, v_keys, v_positions, v_now); end if;
   perform postrider.reschedule(p_queue, v_since, p_removed => v_done + v_parked);
   return true;
 end $function$;
@@ -2990,10 +3411,16 @@ declare
   v_position bigint := v_first + p_share * ((select last_position from postrider.queues where id = p_queue) - v_first);
   b record;
 begin
-  select position, size into b from postrider.batches
-  where queue_id = p_queue and position <= v_position and coalesce(due_at <= v_now, false) and lease is null
-  order by position desc limit 1;
-  v_position := least(v_position, b.position + b.size - 1);
+  select position, size into b from (
+    (select position, size from postrider.batches where queue_id = p_queue and position <= v_position
+      and coalesce(due_at <= v_now, false) and lease is null and failures = 0 order by position desc limit 1)
+    union all
+    (select position, size from postrider.batches where queue_id = p_queue and position > v_position
+      and coalesce(due_at <= v_now, false) and lease is null and failures = 0 order by position limit 1)
+    union all
+    (select position, size from postrider.batches where queue_id = p_queue and position <= v_position
+      and coalesce(due_at <= v_now, false) and lease is null order by position desc limit 1)) choices limit 1;
+  v_position := greatest(b.position, least(v_position, b.position + b.size - 1));
   if b.size > 1 then perform postrider.cut_batch(p_queue, b.position, array[v_position, v_position + 1]); end if;
   return case when b.size > 0 then v_position end;
 end $function$;
@@ -3032,8 +3459,26 @@ CREATE OR REPLACE FUNCTION postrider.span(p_ids bigint[])
  IMMUTABLE STRICT
 AS $function$
 begin
+  if cardinality(p_ids) = 1 then return int8range(p_ids[1], p_ids[1], '[]'); end if;
   return (select int8range(min(id), max(id), '[]') from unnest(p_ids) id);
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.span_with_room(p_ids bigint[])
+ RETURNS int8range
+ LANGUAGE plpgsql
+ IMMUTABLE
+AS $function$
+declare
+  v_span int8range := postrider.span(p_ids);
+begin
+  return case when cardinality(p_ids) < 16 then int8range(lower(v_span) - 100, upper(v_span) + 1000) else v_span end;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.spanned_through(p_queue bigint)
+ RETURNS bigint
+ LANGUAGE sql
+ STABLE
+AS $function$ select coalesce(max(last_position), 0) from postrider.queue_spans where queue_id = p_queue $function$;
 
 CREATE OR REPLACE FUNCTION postrider.spend_attempt(p_queue bigint, p_lease uuid, p_position bigint)
  RETURNS boolean
@@ -3096,7 +3541,8 @@ declare
 begin
   foreach v_packed in array string_to_array(p_packed, chr(30)) loop
     f := string_to_array(v_packed, chr(31), '');
-    insert into postrider.messages (stored_at, type, key, event_id, source, organization, subject, addressed_to, versions, dead_letter, body)
+    insert into postrider.messages
+  (stored_at, type, key, event_id, source, organization, subject, addressed_to, versions, dead_letter, body)
     values (p_at, coalesce(f[1], ''), f[2], coalesce(f[3], ''), coalesce(f[4], ''), f[5], f[6], f[7], f[8], f[9], coalesce(f[10], ''))
     returning id into v_id;
     v_ids := v_ids || v_id;
@@ -3148,7 +3594,7 @@ AS $function$
   select topic_id from postrider.subscriptions where queue_id = p_queue;
 $function$;
 
-CREATE OR REPLACE FUNCTION postrider.take(p_queue bigint, p_limit integer, p_duration double precision, OUT o_lease uuid, OUT o_bytes integer, OUT o_next_in double precision)
+CREATE OR REPLACE FUNCTION postrider.take(p_queue bigint, p_limit integer, p_duration double precision, p_in_runs boolean DEFAULT false, OUT o_lease uuid, OUT o_bytes integer, OUT o_next_in double precision)
  RETURNS record
  LANGUAGE plpgsql
  SET enable_seqscan TO 'off'
@@ -3165,6 +3611,9 @@ declare
   v_positions bigint[] := '{}';
   v_lapsed uuid[] := '{}';
   v_size int := 0;
+  v_count int;
+  v_piece int;
+  v_run_bytes bigint := case when not p_in_runs then 0 end;
 begin
   -- Looking takes no lock, so an idle queue causes no writes.
   select due_at, taken_at into v_due, v_taken_at from postrider.queues where id = p_queue;
@@ -3176,21 +3625,33 @@ begin
     select due_at into v_due from postrider.queues where id = p_queue for no key update;
     o_bytes := 0;
     for v_batch in
-      select position, size, bytes, lease from postrider.batches
+      select position, size, bytes, lease, key is not null as keyed from postrider.batches
       where queue_id = p_queue and due_at between v_due and v_now order by due_at, position limit p_limit
     loop
-      exit when v_size > 0 and (v_size + v_batch.size > p_limit or o_bytes + v_batch.bytes > c_max_bytes);
+      v_piece := p_limit;
+      if v_batch.keyed and v_batch.size > 1 then
+        if v_run_bytes is null then
+          -- Runs are shortened until every key that is due fits in.
+          select c_max_bytes / case when sum(bytes) > c_max_bytes then count(*) else 1 end into v_run_bytes from (
+            select bytes from postrider.batches
+            where queue_id = p_queue and due_at between v_due and v_now order by due_at, position limit p_limit) due;
+        end if;
+        v_piece := least(v_batch.size, greatest(1, v_run_bytes * v_batch.size / greatest(v_batch.bytes, 1)));
+        v_batch.bytes := v_batch.bytes::bigint * v_piece / v_batch.size;
+      end if;
+      v_count := case when v_batch.keyed then 1 else v_batch.size end;
+      exit when v_size > 0 and (v_size + v_count > p_limit or o_bytes + v_batch.bytes > c_max_bytes);
       if v_batch.lease is not null and v_batch.lease <> all (v_lapsed) then
         -- Void all of it, so that its holder can settle none of it.
         update postrider.batches set lease = null, interruptions = interruptions + 1 where lease = v_batch.lease;
         v_lapsed := v_lapsed || v_batch.lease;
       end if;
-      if v_batch.size > p_limit then
+      if v_batch.size > v_piece then
         perform postrider.cut_batch(p_queue, v_batch.position,
-          array(select generate_series(v_batch.position, v_batch.position + v_batch.size, p_limit)));
+          array(select generate_series(v_batch.position, v_batch.position + v_batch.size, v_piece)));
       end if;
       v_positions := v_positions || v_batch.position;
-      v_size := v_size + v_batch.size;
+      v_size := v_size + v_count;
       o_bytes := o_bytes + v_batch.bytes;
     end loop;
     if v_size > 0 then
@@ -3222,7 +3683,7 @@ begin
   return v_leases;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.take_subscribed(p_queue bigint, p_limit integer, p_duration double precision, OUT o_lease uuid, OUT o_bytes integer, OUT o_next_in double precision)
+CREATE OR REPLACE FUNCTION postrider.take_subscribed(p_queue bigint, p_limit integer, p_duration double precision, p_in_runs boolean DEFAULT false, OUT o_lease uuid, OUT o_bytes integer, OUT o_next_in double precision)
  RETURNS record
  LANGUAGE plpgsql
  SET enable_seqscan TO 'off'
@@ -3234,18 +3695,30 @@ declare
   v_cursor bigint;
   v_head bigint;
   v_missed boolean;
+  v_idle boolean;
 begin
-  select cursor, postrider.topic_head(topic_id), missed into v_cursor, v_head, v_missed
-  from postrider.subscriptions where queue_id = p_queue;
+  select cursor, postrider.topic_head(topic_id), missed, due_at is null into v_cursor, v_head, v_missed, v_idle
+  from postrider.subscriptions, postrider.queue_state(p_queue) where queue_id = p_queue;
   if not found then raise exception 'The subscription was removed. Restart the service to create it again'; end if;
   if v_missed then perform postrider.refuse_gap(v_missed); end if;
+  if v_idle and v_cursor >= v_head then return; end if;
 
-  -- Messages that wait behind their key are not due, so a blocked key never stops the reading.
-  for stretch in 1 .. (p_limit + 999) / 1000 loop
-    exit when v_cursor >= v_head or postrider.count_due(p_queue, p_limit, postrider.now()) >= p_limit;
-    v_cursor := postrider.fill(p_queue);
-  end loop;
-  select * into o_lease, o_bytes, o_next_in from postrider.take(p_queue, p_limit, p_duration);
+  -- A reader that wants more than one stretch gets them from a take.
+  v_idle := v_idle and p_limit <= 1000;
+  if v_idle then
+    o_lease := gen_random_uuid();
+    v_cursor := postrider.fill(p_queue, p_in_runs, o_lease, p_limit, p_duration);
+    o_bytes := postrider.leased_bytes(o_lease);
+    o_next_in := p_duration;
+  end if;
+  if o_bytes is null then
+    -- Messages that wait behind their key are not due, so a blocked key never stops the reading.
+    for stretch in 1 + v_idle::int .. (p_limit + 999) / 1000 loop
+      exit when v_cursor >= v_head or postrider.count_due(p_queue, p_limit, postrider.now()) >= p_limit;
+      v_cursor := postrider.fill(p_queue, p_in_runs);
+    end loop;
+    select * into o_lease, o_bytes, o_next_in from postrider.take(p_queue, p_limit, p_duration, p_in_runs);
+  end if;
   if v_cursor < v_head then o_next_in := 0; end if;
 end $function$;
 
@@ -3262,6 +3735,7 @@ declare
   s postrider.webhook_subscriptions;
   v_trials int;
   v_urgent int;
+  v_rate record;
   v_held_until timestamptz;
 begin
   perform postrider.lock_queue(p_queue);
@@ -3272,6 +3746,17 @@ begin
     -- The sender looks again, and finds out which.
     o_next_in := 0;
     return;
+  end if;
+
+  -- Each request uses the limit itself. This only keeps a backlog from being taken and put back.
+  if s.rate_limit is not null then
+    v_rate := postrider.use_rate(p_name => s.id::text, p_max => s.rate_limit, p_per => 1000, p_count => 0);
+    if v_rate.o_room = 0 then
+      perform postrider.hold_queue(p_queue, v_now + postrider.milliseconds(v_rate.o_wait));
+      o_next_in := 0;
+      return;
+    end if;
+    p_limit := least(p_limit, v_rate.o_room);
   end if;
 
   if s.urgent_through is not null then
@@ -3289,19 +3774,16 @@ begin
   if v_urgent > 0 then
     p_limit := least(p_limit, v_urgent);
   elsif s.health #> '{failing,trials}' is not null then
-    v_trials := s.health #>> '{failing,trials}';
+    v_trials := (s.health #>> '{failing,trials}')::int + coalesce((s.health #>> '{failing,searches}')::int, 0);
     p_limit := 1;
     -- Trials are in turn the newest event and one from a new part of the queue, so that bad ones do not hide that the
     -- endpoint works. Multiples of the golden ratio spread evenly.
     perform postrider.put_first(p_queue, array[
       postrider.single_out(p_queue, case when v_trials % 2 = 0 then 1 else (v_trials / 2 * 0.618034) % 1 end)]);
   end if;
-  if s.rate_limit is not null then p_limit := least(p_limit, greatest(1, s.rate_limit / 20)); end if;
   select * into o_lease, o_bytes, o_next_in from postrider.take(p_queue, p_limit, p_duration);
-  if o_lease is null or (v_trials is null and s.rate_limit is null) then return; end if;
-
-  perform postrider.hold_queue(p_queue, v_now + postrider.milliseconds(case when v_trials is not null then p_timeout + p_duration
-    else (select sum(size) from postrider.leased_positions(p_queue, array[o_lease])) * 1000.0 / s.rate_limit end));
+  if o_lease is null or v_trials is null then return; end if;
+  perform postrider.hold_queue(p_queue, v_now + postrider.milliseconds(p_timeout + p_duration));
   o_next_in := 0;
 end $function$;
 
@@ -3362,8 +3844,8 @@ CREATE OR REPLACE FUNCTION postrider.trim_blanks(p_text text)
  STABLE
 AS $function$ select btrim(p_text, E' \t\r\n' || convert_from('\xefbbbf', 'UTF8')) $function$;
 
-CREATE OR REPLACE FUNCTION postrider.unread(p_queue bigint, OUT o_messages bigint, OUT o_oldest timestamp with time zone)
- RETURNS record
+CREATE OR REPLACE FUNCTION postrider.unhandled_among(p_consumers integer[], p_keys uuid[], p_lowest uuid, p_highest uuid, p_scanned integer)
+ RETURNS TABLE(o_consumer integer, o_outcome text, o_keys text)
  LANGUAGE plpgsql
  STABLE
  SET enable_seqscan TO 'off'
@@ -3371,26 +3853,17 @@ CREATE OR REPLACE FUNCTION postrider.unread(p_queue bigint, OUT o_messages bigin
  SET jit TO 'off'
  SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
-declare
-  c_counted constant int := 20000;
-  s postrider.subscriptions;
-  v_entry postrider.log;
-  v_effort int := 0;
-  v_count int;
 begin
-  select * into s from postrider.subscriptions where queue_id = p_queue;
-  o_messages := 0;
-  for v_entry in select * from postrider.log where topic_id = s.topic_id and position > s.cursor order by position loop
-    if v_effort >= c_counted then
-      o_messages := o_messages + postrider.topic_head(s.topic_id) - v_entry.position + 1;
-      o_oldest := coalesce(o_oldest, v_entry.published_at);
-      return;
-    end if;
-    v_count := cardinality(postrider.wanted_in(s, v_entry));
-    v_effort := v_effort + 4 + case when v_count in (0, v_entry.size) then 0 else v_entry.size end;
-    o_messages := o_messages + v_count;
-    if v_count > 0 then o_oldest := coalesce(o_oldest, v_entry.published_at); end if;
-  end loop;
+  return query select id, outcome, string_agg(key::text, ',') from (
+    select c.id, e.key, coalesce((
+      select coalesce(outcome, '') from postrider.inbox i where i.consumer_id = c.id and i.key = e.key), 'missing') as outcome
+    from unnest(p_consumers) c(id), lateral (
+      select unnest(p_keys) except
+      select key from (
+        select key, outcome from postrider.inbox where consumer_id = c.id and key between p_lowest and p_highest
+        order by key limit p_scanned) near
+      where outcome is null) e(key) offset 0) each
+  where outcome <> '' group by id, outcome;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.untried_positions(p_queue bigint, p_limit integer)
@@ -3403,7 +3876,7 @@ AS $function$
     where queue_id = p_queue and failures = 0 and lease is null and due_at <= (select postrider.now()) order by due_at limit p_limit)
 $function$;
 
-CREATE OR REPLACE FUNCTION postrider.use_rate(p_name text, p_max integer, p_per double precision, p_count integer, OUT o_room integer, OUT o_wait double precision)
+CREATE OR REPLACE FUNCTION postrider.use_rate(p_name text, p_max integer, p_per double precision, p_count integer, p_spare integer DEFAULT 0, p_valid_for double precision DEFAULT 0, p_unused integer DEFAULT 0, p_unused_until double precision DEFAULT 0, OUT o_room integer, OUT o_wait double precision, OUT o_granted integer, OUT o_until double precision)
  RETURNS record
  LANGUAGE plpgsql
 AS $function$
@@ -3415,20 +3888,23 @@ declare
 begin
   if p_count > 0 then perform pg_advisory_xact_lock(hashtext('postrider rate'), hashtext(p_name)); end if;
   v_now := postrider.epoch_milliseconds(postrider.now());
+  -- No grant counts for so long, unless the clock was ahead or the window has been shortened.
+  update postrider.rate_limits set untils = array(select least(unnest(untils), v_now + p_per))
+  where name = p_name and v_now + p_per + c_step + 120000 < any (untils);
   select array_agg(until order by until), array_agg(used order by until), p_max - coalesce(sum(used), 0)
   into r.untils, r.uses, o_room
   from (
-    -- "least" undoes a clock that was ahead.
-    select least(until, v_now + p_per + c_margin + c_step) as until, sum(used)::int as used
+    select until, greatest(0, sum(used) - case when until = p_unused_until then p_unused else 0 end)::int as used
     from postrider.rate_limits l, unnest(l.untils, l.uses) e(until, used) where name = p_name and until > v_now group by 1) live;
   o_wait := coalesce((
     select min(until) - v_now from (
       select until, sum(used) over (order by until) as freed from unnest(r.untils, r.uses) e(until, used)) e
     where o_room < greatest(p_count, 1) and o_room + freed >= greatest(p_count, 1)), 0);
   o_room := greatest(o_room, 0);
-  if p_count = 0 or p_count > o_room then return; end if;
-  insert into postrider.rate_limits
-  values (p_name, r.untils || ceil((v_now + p_per + c_margin) / c_step) * c_step, r.uses || p_count)
+  o_granted := case when p_count > o_room then 0 else p_count + least(p_spare, (o_room - p_count) / 16) end;
+  o_until := ceil((v_now + p_valid_for + p_per + c_margin) / c_step) * c_step;
+  if o_granted = 0 and p_unused = 0 then return; end if;
+  insert into postrider.rate_limits values (p_name, r.untils || o_until, r.uses || o_granted)
   on conflict (name) do update set untils = excluded.untils, uses = excluded.uses;
 end $function$;
 
@@ -3493,6 +3969,15 @@ CREATE OR REPLACE FUNCTION postrider.webhook_major(p_type text)
  IMMUTABLE
 AS $function$ select substring(p_type from '\.v(\d{1,9})$')::int $function$;
 
+CREATE OR REPLACE FUNCTION postrider.webhook_majors(p_versions text)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$
+  select case when split_part(p_versions, ' ', 3) <> '' then regexp_replace(p_versions, ':\S+', ':', 'g')
+    else split_part(p_versions, ':', 1) || ': ' || split_part(split_part(p_versions, ' ', 2), ':', 1) || ':' end
+$function$;
+
 CREATE OR REPLACE FUNCTION postrider.webhook_revised()
  RETURNS trigger
  LANGUAGE plpgsql
@@ -3531,6 +4016,7 @@ begin
   if tg_op = 'UPDATE' and (new.types, new.filter) is not distinct from (old.types, old.filter) then return null; end if;
   update postrider.webhook_selections set until = v_now where subscription_id = old.id and until is null returning * into v_before;
   if tg_op = 'DELETE' then
+    delete from postrider.rate_limits where name = old.id::text;
     update postrider.webhook_failures set undelivered = true where subscription_id = old.id and not undelivered;
     return null;
   end if;
@@ -3548,7 +4034,16 @@ begin
   return null;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.webhook_skips(s postrider.webhook_selections, p_type text, p_versions text, p_addressed_to text, p_subject text, p_body text, p_internal text[])
+CREATE OR REPLACE FUNCTION postrider.webhook_skips(s postrider.webhook_selections, p_type text, p_versions text, p_addressed_to text, p_subject text, p_body text)
+ RETURNS text
+ LANGUAGE sql
+ STABLE
+AS $function$
+  select coalesce(postrider.webhook_skips_kind(s, p_type, p_versions, p_addressed_to), case when p_addressed_to is null
+    and s.filter is not null and not postrider.webhook_filter_passes(s.filter, p_subject, p_body) then 'filter' end)
+$function$;
+
+CREATE OR REPLACE FUNCTION postrider.webhook_skips_kind(s postrider.webhook_selections, p_type text, p_versions text, p_addressed_to text)
  RETURNS text
  LANGUAGE sql
  STABLE
@@ -3557,11 +4052,10 @@ AS $function$
     when p_addressed_to is not null then case when p_addressed_to <> s.subscription_id::text then 'addressed' end
     when not (p_type = any (s.types) or p_type ^@ any (s.prefixes)) then 'type'
     when p_versions is not null and p_type <> all (s.types)
-      and not postrider.webhook_takes_version(s, p_type, p_versions, p_internal) then 'version'
-    when s.filter is not null and not postrider.webhook_filter_passes(s.filter, p_subject, p_body) then 'filter' end
+      and not postrider.webhook_takes_version(s, p_type, p_versions) then 'version' end
 $function$;
 
-CREATE OR REPLACE FUNCTION postrider.webhook_takes_version(s postrider.webhook_selections, p_type text, p_versions text, p_internal text[])
+CREATE OR REPLACE FUNCTION postrider.webhook_takes_version(s postrider.webhook_selections, p_type text, p_versions text)
  RETURNS boolean
  LANGUAGE plpgsql
  STABLE
@@ -3578,11 +4072,35 @@ begin
   foreach v_entry in array string_to_array(p_versions, ' ') loop
     continue when v_entry !~ '^\d{1,9}:';
     v_major := split_part(v_entry, ':', 1);
-    continue when v_name || '.v' || v_major = any (array_remove(p_internal, p_type));
     if v_name || '.v' || v_major = any (s.types) then return false; end if;
     if v_nearest is null or abs(v_major - v_had) < abs(v_nearest - v_had) then v_nearest := v_major; end if;
   end loop;
   return v_nearest is null or v_name || '.v' || v_nearest = p_type;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.wide_stem(p_stem text)
+ RETURNS text
+ LANGUAGE sql
+ IMMUTABLE
+AS $function$ select case when length(p_stem) = 12 and p_stem ~ '^[0-9a-f]{8}-' then left(p_stem, 10) else p_stem end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.write_event(p_source text, p_type text, p_external_types text, p_has_caller_id text, p_key text, p_event_id text, p_organization text, p_subject text, p_body text)
+ RETURNS integer
+ LANGUAGE plpgsql
+AS $function$
+declare
+  v_now timestamptz := postrider.now();
+  v_id bigint;
+begin
+  insert into postrider.messages
+  (stored_at, type, key, event_id, source, organization, subject, addressed_to, versions, dead_letter, body)
+  values (v_now, p_type, nullif(p_key, ''), p_event_id, p_source, nullif(p_organization, ''), nullif(p_subject, ''), null, null,
+    null, replace(p_body, chr(29), postrider.event_time(v_now)))
+  returning id into v_id;
+  insert into postrider.outbox (position, bytes, external_types, keyed, has_caller_ids, source, types, message_ids, written_at)
+  values (v_id, octet_length(p_body), p_external_types::text[], p_key <> '', p_has_caller_id = 'true', p_source, array[p_type],
+    array[v_id], v_now);
+  return 1;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.write_outbox(p_source text, p_types text[], p_external_types text[], p_keyed boolean, p_has_caller_ids boolean, p_packed text)
