@@ -1816,7 +1816,7 @@ CREATE OR REPLACE FUNCTION postrider.external_versions(p_ids bigint[], p_externa
  LANGUAGE plpgsql
 AS $function$
 declare
-  m postrider.messages;
+  m record;
   v_majors text[] := array(select split_part(unnest(p_external_types), '.v', -1));
   v_copies bigint[];
 begin
@@ -1828,7 +1828,7 @@ begin
     select string_agg(entry, ' ') into m.versions from string_to_table(m.versions, ' ') entry
     where split_part(entry, ':', 1) = any (v_majors) having count(*) > 1;
     m.body := regexp_replace(m.body, '(,"[a-z0-9]+versions":)"[^"]*"', coalesce('\1"' || m.versions || '"', ''));
-    v_copies := v_copies || postrider.store_messages(postrider.packed(m), m.stored_at);
+    v_copies := v_copies || postrider.store_copy(m.id, p_body => m.body, p_versions => coalesce(m.versions, ''));
   end loop;
   return v_copies;
 end $function$;
@@ -3515,7 +3515,7 @@ begin
   return v_ids;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.store_copy(p_id bigint, p_body text DEFAULT NULL::text, p_addressed_to text DEFAULT NULL::text, p_dead_letter json DEFAULT NULL::json)
+CREATE OR REPLACE FUNCTION postrider.store_copy(p_id bigint, p_body text DEFAULT NULL::text, p_addressed_to text DEFAULT NULL::text, p_dead_letter json DEFAULT NULL::json, p_versions text DEFAULT NULL::text)
  RETURNS bigint
  LANGUAGE plpgsql
 AS $function$
@@ -3525,6 +3525,7 @@ begin
   select * into m from postrider.messages where id = p_id;
   m.body := coalesce(p_body, m.body);
   m.addressed_to := coalesce(p_addressed_to, m.addressed_to);
+  m.versions := coalesce(p_versions, m.versions);
   m.dead_letter := p_dead_letter;
   return (postrider.store_arrivals(postrider.packed(m)))[1];
 end $function$;

@@ -4,7 +4,7 @@ export const EXTERNAL: string = `
 create or replace function postrider.external_versions(p_ids bigint[], p_external_types text[]) returns bigint[]
 language plpgsql as $$
 declare
-  m postrider.messages;
+  m record;
   v_majors text[] := array(select split_part(unnest(p_external_types), '.v', -1));
   v_copies bigint[];
 begin
@@ -16,7 +16,7 @@ begin
     select string_agg(entry, ' ') into m.versions from string_to_table(m.versions, ' ') entry
     where split_part(entry, ':', 1) = any (v_majors) having count(*) > 1;
     m.body := regexp_replace(m.body, '(,"[a-z0-9]+versions":)"[^"]*"', coalesce('\\1"' || m.versions || '"', ''));
-    v_copies := v_copies || postrider.store_messages(postrider.packed(m), m.stored_at);
+    v_copies := v_copies || postrider.store_copy(m.id, p_body => m.body, p_versions => coalesce(m.versions, ''));
   end loop;
   return v_copies;
 end $$;

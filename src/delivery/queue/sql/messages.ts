@@ -36,14 +36,16 @@ begin
   return v_ids;
 end $$;
 
+-- Empty text as p_versions removes the link.
 create or replace function postrider.store_copy(p_id bigint, p_body text default null, p_addressed_to text default null,
-  p_dead_letter json default null) returns bigint language plpgsql as $$
+  p_dead_letter json default null, p_versions text default null) returns bigint language plpgsql as $$
 declare
   m postrider.messages;
 begin
   select * into m from postrider.messages where id = p_id;
   m.body := coalesce(p_body, m.body);
   m.addressed_to := coalesce(p_addressed_to, m.addressed_to);
+  m.versions := coalesce(p_versions, m.versions);
   m.dead_letter := p_dead_letter;
   return (postrider.store_arrivals(postrider.packed(m)))[1];
 end $$;
