@@ -627,10 +627,14 @@ CREATE OR REPLACE FUNCTION postrider.accepts_work(p_queue bigint, p_served_withi
  RETURNS boolean
  LANGUAGE plpgsql
 AS $function$
+declare
+  v_since timestamptz := postrider.now() - postrider.milliseconds(p_served_within);
 begin
-  perform from postrider.queues where id = p_queue and served_at > postrider.now() - postrider.milliseconds(p_served_within);
+  perform from postrider.queues where id = p_queue and served_at > v_since;
   if found then return true; end if;
-  update postrider.queues set refused_at = postrider.now() where id = p_queue and refused_at is null;
+  -- It may have been served since that look.
+  update postrider.queues set refused_at = postrider.now()
+  where id = p_queue and refused_at is null and (served_at > v_since) is not true;
   return false;
 end $function$;
 
@@ -1307,12 +1311,14 @@ declare
   v_now timestamptz := postrider.now();
   v_keys text[];
   v_removed bigint;
+  v_leased_until timestamptz;
 begin
   perform postrider.lock_queue(p_queue);
   with gone as (delete from postrider.batches where ctid = any (postrider.batches_at(p_queue, p_positions)) returning *)
-  select array_agg(distinct key) filter (where key is not null), coalesce(sum(size) filter (where not parked), 0)
-  into v_keys, v_removed from gone;
-  perform postrider.advance_keys(p_queue, v_keys, null, v_now);
+  select array_agg(distinct key) filter (where key is not null), coalesce(sum(size) filter (where not parked), 0),
+    max(due_at) filter (where lease is not null)
+  into v_keys, v_removed, v_leased_until from gone;
+  perform postrider.advance_keys(p_queue, v_keys, null, v_now, v_leased_until);
   perform postrider.reschedule(p_queue, v_now, p_removed => v_removed);
 end $function$;
 
@@ -3027,7 +3033,8 @@ begin
   loop
     select min(queue_id) into v_queue from postrider.queue_spans where queue_id > v_queue;
     exit when v_queue is null;
-    select coalesce(min(position), 9007199254740991) into v_front from postrider.batches where queue_id = v_queue;
+    select coalesce(min(position), (select last_position + 1 from postrider.queues where id = v_queue), 9007199254740991)
+    into v_front from postrider.batches where queue_id = v_queue;
     with gone as (
       delete from postrider.queue_spans where queue_id = v_queue and last_position < v_front returning ids)
     insert into postrider.released_blocks

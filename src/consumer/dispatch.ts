@@ -9,6 +9,9 @@ import { narrow } from './narrow.js';
 import type { Received, Result, Run } from './result.js';
 import { screen } from './screen.js';
 
+/** An erasure waits longer than this for events in a lease, so none of them begins after it has returned. */
+const STATE_MAX_AGE = 500;
+
 /** Takes deliveries through decoding, isolation, the handler and the decision on failures. */
 export function dispatcher(
   invocation: Invocation,
@@ -17,8 +20,7 @@ export function dispatcher(
   // A batch gains nothing from a round trip less, and with a concurrency of 1 each event waits for the last commit.
   const overlaps = settings.batchSize === 1 && settings.concurrency > 1;
   const decodeAndCall: Run = async (deliveries, stopped, makeWay) => {
-    // An event may have waited in its lease since before an erasure.
-    const state = await feed.current();
+    const state = await feed.current(STATE_MAX_AGE);
     const decoded = await decode(invocation, deliveries, state.skipThrough);
     const byKey = new Map<string, Received>();
     // Of an emit's versions the newest comes last, and so is the one that stays.

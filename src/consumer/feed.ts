@@ -156,9 +156,9 @@ export class Feed implements Source {
     return { lease, nextIn: lease ? taken.nextIn : 0 };
   }
 
-  /** The state, read again first if it has changed or is old. */
-  current(): SharedState | Promise<SharedState> {
-    const interval = this.#watching?.watch.live && !this.state.inGap ? LOOK_INTERVAL_WITH_WAKEUPS : LOOK_INTERVAL;
+  /** The state, read again first if it has changed. Without notifications, it is at most `maxAge` milliseconds old. */
+  current(maxAge: number = LOOK_INTERVAL): SharedState | Promise<SharedState> {
+    const interval = this.#watching?.watch.live && !this.state.inGap ? LOOK_INTERVAL_WITH_WAKEUPS : maxAge;
     // The wall clock, because it also counts the time for which a serverless process was suspended.
     if (!this.#looking && Math.abs(Date.now() - this.#lookedAt) < interval) return this.state;
     this.#looking ??= this.#look().finally(() => {

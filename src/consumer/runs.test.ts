@@ -3,7 +3,7 @@ import { testDatabase } from '../../test/support/database.js';
 import { commit, cowWeighed, gate, instance, noteAdded, notes } from '../../test/support/instance.js';
 import { describeWithPostgres } from '../../test/support/needs.js';
 import { Database } from '../db/database.js';
-import { NonRetryable } from '../index.js';
+import { defineEvent, NonRetryable } from '../index.js';
 
 const WEIGHTS = { name: 'weights', events: [cowWeighed] };
 
@@ -113,26 +113,97 @@ test('consumers of the same events read them once, and each handler has its own 
   expect([count(), ...sums]).toEqual([1, 499_500, 499_500, 499_500]);
 });
 
+/** A handler that notes each event, and waits in one of them. */
+function pausingAt(n) {
+  const [reached, go] = [gate(), gate()];
+  const seen = [];
+  const handler = async ({ data }) => {
+    seen.push(data.n);
+    if (data.n !== n) return;
+    reached.open();
+    await go.opened;
+  };
+  return { handler, seen, reached: reached.opened, go: go.open };
+}
+
 describeWithPostgres('on a server', () => {
+  test.each([true, false])(
+    'a reprocess ends with the last event of a run in hand (transaction: %s)',
+    async (transaction) => {
+      const farm = instance(await testDatabase());
+      const { handler, seen, reached, go } = pausingAt(3);
+      const events = weighings(['bella'], 6);
+      farm.consume({ ...WEIGHTS, transaction }, handler);
+      await commit(farm, cowWeighed, events.slice(0, 3));
+      await farm.runDue();
+      await commit(farm, cowWeighed, events.slice(3));
+      const running = farm.runDue();
+      await reached;
+      await farm.replay({ consumer: 'weights', since: new Date(0), reprocess: true });
+      go();
+      await running;
+      await farm.runDue();
+      expect(seen.slice(-6)).toEqual(upTo(6));
+    },
+  );
+
+  test('discarding the first event of a run leaves the rest with its holder', async () => {
+    const database = await testDatabase();
+    const cowSold = defineEvent({ type: 'cow.sold.v1', orderingKey: ({ data }) => data.cow });
+    const events = [cowWeighed, cowSold];
+    const [old, next] = [instance(database, { events }), instance(database, { events })];
+    const { handler, seen, reached, go } = pausingAt(1);
+    old.consume({ ...WEIGHTS, events, transaction: false }, handler);
+    next.consume({ ...WEIGHTS, transaction: false }, ({ data }) => void seen.push(data.n));
+    const [sold, ...weighed] = weighings(['bella'], 3);
+    await old.transaction(async (tx) => {
+      await old.emit(tx, cowSold, sold);
+      await old.emit(tx, cowWeighed, weighed);
+    });
+    const running = old.runDue();
+    await reached;
+    await next.runDue();
+    await next.consumers.discard('weights', { type: cowSold.type });
+    await next.runDue();
+    go();
+    await running;
+    expect(seen).toEqual(upTo(3));
+  });
+
+  test('no event of a run begins after an erasure in another process has returned', async () => {
+    const database = await testDatabase();
+    const [farm, other] = [instance(database), instance(database)];
+    const { handler, seen, reached, go } = pausingAt(0);
+    const ada = { organization: 'acme', subject: 'ada' };
+    farm.consume({ ...WEIGHTS, transaction: false }, handler);
+    await commit(
+      farm,
+      cowWeighed,
+      weighings(['bella'], 10).map((input) => ({ ...input, ...ada })),
+    );
+    frozenClock();
+    const running = farm.runDue();
+    await reached;
+    await other.erase(ada);
+    go();
+    await running;
+    expect(seen).toEqual([0]);
+  });
+
   test('when its holder vanishes in the middle of a run, another goes on from the first that is not done', async () => {
     const database = await testDatabase();
     const [first, second] = [instance(database), instance(database)];
-    const [reached, never] = [gate(), gate()];
-    const seen = [];
-    first.consume({ ...WEIGHTS, transaction: false }, ({ data }) => {
-      if (data.n < 4) return void seen.push(data.n);
-      reached.open();
-      return never.opened;
-    });
+    const { handler, seen, reached } = pausingAt(4);
+    first.consume({ ...WEIGHTS, transaction: false }, handler);
     second.consume({ ...WEIGHTS, transaction: false }, ({ data }) => void seen.push(data.n));
     await commit(first, cowWeighed, weighings(['bella'], 10));
     await first.start();
-    await reached.opened;
+    await reached;
     await second.runDue();
-    expect(seen).toEqual(upTo(4));
+    expect(seen).toEqual(upTo(5));
 
     await database.advance('31s');
     await second.runDue();
-    expect(seen).toEqual(upTo(10));
+    expect(seen.slice(5)).toEqual(upTo(10).slice(4));
   });
 });

@@ -77,7 +77,9 @@ test('all versions of a scheduled emit are released together, and a repeat of it
     [v2.type, true],
     [noteAdded.type, false],
   ]);
-  expect(await published(database, 'platform.external.v1')).toEqual([all[1]]);
+  expect(await published(database, 'platform.external.v1')).toMatchObject([
+    { type: v2.type, event_id: 'once', versions: null },
+  ]);
 });
 
 test('bad timing is refused by name', async () => {

@@ -92,3 +92,21 @@ test('a given id is remembered for 30 days', async () => {
       .then(() => database.count('postrider.caller_event_ids'));
   expect([await after('29d'), await after('2d')]).toEqual([1, 0]);
 });
+
+test('a system with a long retention does not keep the messages of another', async () => {
+  const database = await testDatabase();
+  const ledger = instance(database, { system: 'ledger', events: [noteAdded], retention: '30d' });
+  const farm = instance(database);
+  await ledger.migrate();
+  await commit(ledger, noteAdded, notes(1000));
+  await commit(farm, noteAdded, notes(3000));
+  const leftAfter = async (...times) => {
+    for (const time of times) {
+      await database.advance(time);
+      await farm.runDue();
+    }
+    return database.count('postrider.messages');
+  };
+  expect(await leftAfter('8d', '1d')).toBe(1000);
+  expect(await leftAfter('22d', '1d')).toBe(0);
+});

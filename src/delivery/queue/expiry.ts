@@ -28,18 +28,22 @@ type Stretch = Record<'first' | 'last' | 'size' | 'from' | 'to' | 'lastOld' | 'l
  * Deletes the messages that nothing holds any more. One snapshot judges all holders, and an id only ever passes
  * from one holder to the next while the first still has it, so a message that is in use is always seen to be.
  *
- * A walk passes each message once the topics have let go of it. One that is still held then is looked at again when
+ * A walk passes each message once the topics have let go of it, or one could have. One that is still held then is looked at again when
  * a holder notes a release near it. The walk's lap finds the few that become free without such a note.
  */
 export function messageExpiry(db: Database): Chore[] {
   const visit = async (after: number, length: number): Promise<Visit | undefined> => {
     const stretch = await stretchOf(db, sql`id > ${after} order by id limit ${length}`);
     if (!stretch) return undefined;
-    const { offTopic } = await db.queryOne<{ offTopic: number }>(sql`
-      select count(*) as "offTopic" from (
+    // Past the shortest retention it goes on, or a topic with a longer one would hold up the others.
+    const { offTopic, young } = await db.queryOne<{ offTopic: number; young: boolean }>(sql`
+      select count(*) as "offTopic", (select stored_at from postrider.messages where id = ${stretch.last})
+        > (select postrider.now()) - (select min(postrider.retention_of(t)) from postrider.topics t) as young
+      from (
         ${idsIn(stretch.first, stretch.last)} except ${heldBy(LOG, stretch.first, stretch.last)}) ids`);
     const removed = offTopic === 0 ? 0 : await deleteUnheld(db, stretch);
-    return { last: stretch.lastOld, kept: stretch.size - removed, removed, early: offTopic <= stretch.size / 10 };
+    const early = young && offTopic <= stretch.size / 10;
+    return { last: stretch.lastOld, kept: stretch.size - removed, removed, early };
   };
   return [...walkChores(db, { name: NAME, stretch: BLOCK, visit }), releasedExpiry(db)];
 }

@@ -9,12 +9,14 @@ declare
   v_now timestamptz := postrider.now();
   v_keys text[];
   v_removed bigint;
+  v_leased_until timestamptz;
 begin
   perform postrider.lock_queue(p_queue);
   with gone as (delete from postrider.batches where ctid = any (postrider.batches_at(p_queue, p_positions)) returning *)
-  select array_agg(distinct key) filter (where key is not null), coalesce(sum(size) filter (where not parked), 0)
-  into v_keys, v_removed from gone;
-  perform postrider.advance_keys(p_queue, v_keys, null, v_now);
+  select array_agg(distinct key) filter (where key is not null), coalesce(sum(size) filter (where not parked), 0),
+    max(due_at) filter (where lease is not null)
+  into v_keys, v_removed, v_leased_until from gone;
+  perform postrider.advance_keys(p_queue, v_keys, null, v_now, v_leased_until);
   perform postrider.reschedule(p_queue, v_now, p_removed => v_removed);
 end $$;
 

@@ -64,7 +64,8 @@ begin
   loop
     select min(queue_id) into v_queue from postrider.queue_spans where queue_id > v_queue;
     exit when v_queue is null;
-    select coalesce(min(position), ${Number.MAX_SAFE_INTEGER}) into v_front from postrider.batches where queue_id = v_queue;
+    select coalesce(min(position), (select last_position + 1 from postrider.queues where id = v_queue), ${Number.MAX_SAFE_INTEGER})
+    into v_front from postrider.batches where queue_id = v_queue;
     with gone as (
       delete from postrider.queue_spans where queue_id = v_queue and last_position < v_front returning ids)
     insert into postrider.released_blocks

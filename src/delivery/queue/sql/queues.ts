@@ -63,10 +63,14 @@ create or replace function postrider.mark_served(p_queue bigint) returns void la
 -- Whether a message may be left in the queue. If not, the refusal is noted for health.
 create or replace function postrider.accepts_work(p_queue bigint, p_served_within float8) returns boolean
 language plpgsql as $$
+declare
+  v_since timestamptz := postrider.now() - postrider.milliseconds(p_served_within);
 begin
-  perform from postrider.queues where id = p_queue and served_at > postrider.now() - postrider.milliseconds(p_served_within);
+  perform from postrider.queues where id = p_queue and served_at > v_since;
   if found then return true; end if;
-  update postrider.queues set refused_at = postrider.now() where id = p_queue and refused_at is null;
+  -- It may have been served since that look.
+  update postrider.queues set refused_at = postrider.now()
+  where id = p_queue and refused_at is null and (served_at > v_since) is not true;
   return false;
 end $$;
 
