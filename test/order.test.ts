@@ -27,7 +27,7 @@ describeWithPostgres('the order of a key', () => {
     await processes.find(({ child }) => child.pid === pid).kill();
     await holder.query('select pg_advisory_unlock(5)');
     await database.advance('1m');
-    await database.query(`select postrider.wake('moonitoring.com/farm.events.v1')`);
+    await database.query(`select postrider.wake('moonitoring.com/farm.events.v1/cow.weighed')`);
     await expect.poll(async () => (await steps()).map(({ n }) => n)).toEqual([...twice(0, 5), 5, ...twice(5, 12)]);
   });
 

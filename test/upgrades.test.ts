@@ -14,7 +14,7 @@ function nextRelease(breaking?) {
     alter table postrider.inbox add mood text;
     create table postrider.emits (id bigint generated always as identity primary key)`;
   const counting = (text) =>
-    text.replace('  insert into postrider.outbox (', '  insert into postrider.emits default values;\n$&');
+    text.replaceAll('  insert into postrider.outbox (', '  insert into postrider.emits default values;\n$&');
   const parts = SCHEMA.parts.map((part) =>
     part.name === 'outbox'
       ? { ...part, migrations: [...part.migrations, { sql, breaking }], functions: part.functions.map(counting) }

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { Webhook } from 'standardwebhooks';
 import { expect, test } from 'vitest';
-import { joinPacked, pack, splitPacked, unpack } from '../../src/delivery/queue/packing.js';
+import { joinPacked, pack, unpackAll } from '../../src/delivery/queue/packing.js';
 import { verifyDelivery } from '../../src/entries/receiver.js';
 import { readEnvelope } from '../../src/event/envelope.js';
 import { createIdentity } from '../../src/event/identity.js';
@@ -41,7 +41,7 @@ test('what emit accepts comes back from storage unchanged', async () => {
       const stored = Buffer.from(joinPacked([packed, packed]))
         .toString()
         .replaceAll('\x1d', ENVELOPE.time);
-      const messages = splitPacked(stored).map(unpack);
+      const messages = unpackAll(stored);
       expect(messages.map((message) => message.id)).toEqual([id, id]);
       const event = readEnvelope(messages[1].body);
       expect([event.id, event.subject, JSON.stringify(event.data)]).toEqual([
@@ -69,7 +69,7 @@ test('whatever is pushed can be stored as one message, and read back', async () 
     (push) => {
       const message = fromWire(push, { namespace: 'moonitoring', prefix: '' });
       expect(pack(message)).not.toContain('\0');
-      expect(splitPacked(pack(message)).map(unpack)).toEqual([message]);
+      expect(unpackAll(pack(message))).toEqual([message]);
     },
   );
 });
