@@ -2269,18 +2269,20 @@ CREATE OR REPLACE FUNCTION postrider.learn_webhook_versions(p_selections bigint[
 AS $function$
 begin
   insert into postrider.webhook_versions
-  select distinct on (s.id, m.name) s.id, m.name, m.major
+  select distinct on (s.id, m.name) s.id, m.name, least(m.major, (s.versions ->> m.name)::int)
   from (
     select *, postrider.event_name(type) as name, postrider.webhook_major(type) as major from (
-      select organization, type, min(versions) as versions from postrider.messages_at(p_ids)
-      where addressed_to is null group by 1, 2, versions is null) m) m
+      select distinct organization, postrider.webhook_majors(versions) as versions,
+        coalesce(postrider.event_name(type) || '.v' || substring(entry from '^(\d{1,9}):'), type) as type
+      from postrider.messages_at(p_ids) left join string_to_table(versions, ' ') entry on true
+      where addressed_to is null) m) m
     join postrider.webhook_selections s on s.id = any (p_selections) and s.organization = m.organization
   where m.major is not null and m.type ^@ any (s.prefixes) and m.type <> all (s.types)
     and not exists (select from postrider.webhook_versions v where v.selection_id = s.id and v.name = m.name)
     and case when s.versions is null then m.versions is not null
-      when s.versions ? m.name then m.major <= (s.versions ->> m.name)::int
-        and (m.versions is null or postrider.webhook_takes_version(s, m.type, m.versions))
-      else true end
+      when not s.versions ? m.name then true
+      when m.versions is null then m.major <= (s.versions ->> m.name)::int
+      else postrider.webhook_takes_version(s, m.type, m.versions) end
   order by s.id, m.name, m.versions is not null, case when m.versions is null or s.versions is null then m.major else -m.major end
   on conflict do nothing;
 end $function$;
@@ -3438,10 +3440,11 @@ CREATE OR REPLACE FUNCTION postrider.skip_out_of_order(p_consumer integer, p_eve
 AS $function$
   with late as (
     select distinct on (e.key) e.key, t.type
-    from json_to_recordset(p_events) e(key uuid, type text, ordering_key text, time timestamptz)
-    join postrider.consumer_types t
-      on t.consumer_id = p_consumer and e.time <= t.caught_up_at and postrider.is_wanted(array[t.type], e.type)
-    where not exists (
+    from json_to_recordset(p_events) e(key uuid, types text[], ordering_key text, time timestamptz)
+    join postrider.consumer_types t on t.consumer_id = p_consumer and e.time <= t.caught_up_at
+      and exists (select from unnest(e.types) type where postrider.is_wanted(array[t.type], type))
+    -- A person has asked for a dead letter or a replay.
+    where not exists (select from postrider.dead_letters d where d.consumer_id = p_consumer and d.key = e.key) and not exists (
         select from postrider.consumer_replays r
         where r.consumer_id = p_consumer and r.requested_at >= t.caught_up_at and e.time >= r.since)
       -- 0.1.0 did not record the keys of what it handled.

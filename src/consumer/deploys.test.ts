@@ -79,6 +79,18 @@ describe.each([...LAYOUTS, onStandIn])('on %s', (layout) => {
     expect(await effects()).toEqual([2, 5, 1, 3]);
   });
 
+  test("catching up keeps a key's order although the next deploy reads another version", async () => {
+    const { deploy, emit, effects } = await deploys(layout);
+    const old = await deploy([paid]);
+    await emit(placedV2, [1], 'a');
+    await emit(placedV2, [3], 'b');
+    await emit(paid, [2], 'a');
+    await old.runDue();
+    await deploy([placedV1, paid]);
+    await (await deploy([placedV1, placedV2, paid])).runDue();
+    expect(await effects()).toEqual([2, 3]);
+  });
+
   test('an owed event that no version reads waits, is reported, and is handled or discarded', async () => {
     const { deploy, emit, effects, advance, operator } = await deploys(layout);
     await deploy([placedV1, paid]);

@@ -1,7 +1,7 @@
 import sql from 'sql-template-tag';
 import { call } from '../db/call.js';
 import type { Delivery } from '../delivery/source.js';
-import { readVersions } from '../event/versions.js';
+import { linkedTypes, readVersions } from '../event/versions.js';
 import { closeCovered } from './erased.js';
 import { inboxKey } from './inbox.js';
 import type { Invocation } from './invocation.js';
@@ -63,9 +63,10 @@ async function outOfOrder(
   { caughtUpAt }: SharedState,
 ): Promise<string[]> {
   const events = batch.flatMap((received) => {
-    const { key, event, delivery } = received;
-    const { orderingKey } = delivery.message;
-    return orderingKey ? { key, type: event.type, ordering_key: orderingKey, time: new Date(timeOf(received)) } : [];
+    const { message } = received.delivery;
+    if (!message.orderingKey) return [];
+    const time = new Date(timeOf(received));
+    return { key: received.key, types: linkedTypes(message), ordering_key: message.orderingKey, time };
   });
   if (caughtUpAt === null || events.length === 0) return [];
   const skip = call('skip_out_of_order', { consumer: inbox.consumerId, events: JSON.stringify(events) });

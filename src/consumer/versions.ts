@@ -4,7 +4,7 @@ import { idsOf, type StoredDelivery, storeDeliveries } from '../delivery/queue/s
 import { ACK, type Delivery, type Outcome } from '../delivery/source.js';
 import { versionOf } from '../event/fields.js';
 import { isErased, type Message, NO_TYPE } from '../event/message.js';
-import { readVersions } from '../event/versions.js';
+import { linkedTypes } from '../event/versions.js';
 import { MINUTE, SECOND } from '../support/duration.js';
 import { electCarriers, isQueuedUnder, type Proposal } from './carriers.js';
 import { inboxKey } from './inbox.js';
@@ -68,12 +68,6 @@ export async function chooseForUnread(
   const rest = others.filter((delivery) => !choices.has(delivery) && !events.definitionOf(delivery.message.type));
   if (rest.length > 0) await waitIfOwed(invocation, rest, choices);
   return choices;
-}
-
-/** Lowest first. */
-function linkedTypes(message: Message): string[] {
-  const { name } = versionOf(message.type);
-  return readVersions(message.versions, message)?.map(({ major }) => `${name}.v${major}`) ?? [message.type];
 }
 
 function readTypes(events: Readable, message: Message): string[] {

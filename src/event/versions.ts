@@ -1,4 +1,5 @@
 import { versionOf } from './fields.js';
+import type { Message } from './message.js';
 
 // One emit can publish several major versions of an event, each under an id of its own. All of them carry the
 // extension `<namespace>versions` with the same text, such as `1:<id> 2:<id>`, lowest version first.
@@ -28,4 +29,10 @@ export function readVersions(text: unknown, event: { type: string; id: string })
   } catch {
     return undefined;
   }
+}
+
+/** The types of all versions of a message's emit, lowest first. */
+export function linkedTypes(message: Message): string[] {
+  const { name } = versionOf(message.type);
+  return readVersions(message.versions, message)?.map(({ major }) => `${name}.v${major}`) ?? [message.type];
 }

@@ -101,6 +101,22 @@ describe('versions', () => {
     expect((await farm.audit()).subscriptions).toMatchObject([{ owed: 3, handled: 3 }]);
   });
 
+  test('an older event that comes between the versions of an emit does not make a pattern miss both', async () => {
+    const { database, farm, pattern } = await shop({ catalog: [v1, v2] });
+    const customer = await pattern();
+    const producer = instance(database, { system: 'shop', events: [v1, v2] });
+    await commit(producer, v2, order());
+    await commit(producer, v1, order());
+    const [older, newer, alone] = await database.query('select id from postrider.messages order by id');
+    // As a broker may bring them.
+    await database.query('update postrider.subscriptions set cursor = postrider.topic_head(topic_id)');
+    for (const { id } of [older, alone, newer]) {
+      await database.query(`select postrider.route_webhooks('//moonitoring.com/farm', '{${id}}')`);
+    }
+    await farm.runDue();
+    expect(majors(customer).toSorted()).toEqual([1, 2]);
+  });
+
   test('a pattern from 0.1.0 keeps the oldest version', async () => {
     const { database, publish, pattern } = await shop({ catalog: [v1, v2] });
     const customer = await pattern();

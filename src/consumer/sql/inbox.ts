@@ -62,13 +62,15 @@ begin
 end $$;
 
 -- Closes the events of a type that is being caught up if a later event of their key is handled, and returns their keys.
+-- Each comes with the types of all its versions, as a later deploy may read another than the one that was added.
 create or replace function postrider.skip_out_of_order(p_consumer int, p_events json) returns setof uuid language sql as $$
   with late as (
     select distinct on (e.key) e.key, t.type
-    from json_to_recordset(p_events) e(key uuid, type text, ordering_key text, time timestamptz)
-    join postrider.consumer_types t
-      on t.consumer_id = p_consumer and e.time <= t.caught_up_at and postrider.is_wanted(array[t.type], e.type)
-    where not exists (
+    from json_to_recordset(p_events) e(key uuid, types text[], ordering_key text, time timestamptz)
+    join postrider.consumer_types t on t.consumer_id = p_consumer and e.time <= t.caught_up_at
+      and exists (select from unnest(e.types) type where postrider.is_wanted(array[t.type], type))
+    -- A person has asked for a dead letter or a replay.
+    where not exists (select from postrider.dead_letters d where d.consumer_id = p_consumer and d.key = e.key) and not exists (
         select from postrider.consumer_replays r
         where r.consumer_id = p_consumer and r.requested_at >= t.caught_up_at and e.time >= r.since)
       -- 0.1.0 did not record the keys of what it handled.

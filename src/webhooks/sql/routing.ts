@@ -5,22 +5,25 @@ import { SKIPS } from './selection.js';
 export const ROUTING: string = `
 -- Notes the version in which a pattern first brings each event, and keeps to it. That is the version which the catalogue
 -- promised, or an older one if that is not published yet. With no promise it is the newest, or for 0.1.0's the oldest.
+-- Any version of an emit decides for all, as a change between two of them would bring both or neither.
 create or replace function postrider.learn_webhook_versions(p_selections bigint[], p_ids bigint[])
 returns void language plpgsql ${INDEXES_ONLY} as $$
 begin
   insert into postrider.webhook_versions
-  select distinct on (s.id, m.name) s.id, m.name, m.major
+  select distinct on (s.id, m.name) s.id, m.name, least(m.major, (s.versions ->> m.name)::int)
   from (
     select *, postrider.event_name(type) as name, postrider.webhook_major(type) as major from (
-      select organization, type, min(versions) as versions from postrider.messages_at(p_ids)
-      where addressed_to is null group by 1, 2, versions is null) m) m
+      select distinct organization, postrider.webhook_majors(versions) as versions,
+        coalesce(postrider.event_name(type) || '.v' || substring(entry from '^(\\d{1,9}):'), type) as type
+      from postrider.messages_at(p_ids) left join string_to_table(versions, ' ') entry on true
+      where addressed_to is null) m) m
     join postrider.webhook_selections s on s.id = any (p_selections) and s.organization = m.organization
   where m.major is not null and m.type ^@ any (s.prefixes) and m.type <> all (s.types)
     and not exists (select from postrider.webhook_versions v where v.selection_id = s.id and v.name = m.name)
     and case when s.versions is null then m.versions is not null
-      when s.versions ? m.name then m.major <= (s.versions ->> m.name)::int
-        and (m.versions is null or postrider.webhook_takes_version(s, m.type, m.versions))
-      else true end
+      when not s.versions ? m.name then true
+      when m.versions is null then m.major <= (s.versions ->> m.name)::int
+      else postrider.webhook_takes_version(s, m.type, m.versions) end
   order by s.id, m.name, m.versions is not null, case when m.versions is null or s.versions is null then m.major else -m.major end
   on conflict do nothing;
 end $$;
