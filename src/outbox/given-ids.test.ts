@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { testDatabase } from '../../test/support/database.js';
 import { commit, instance } from '../../test/support/instance.js';
+import { describeWithPostgres } from '../../test/support/needs.js';
 import { published } from '../../test/support/published.js';
 import { migrate } from '../db/migrate.js';
 import { readVersions } from '../event/versions.js';
@@ -70,6 +71,23 @@ test('a repeat is dropped after a deploy that adds a version, and after its roll
   await emit(paid2, 'globex');
   await emit(paid, 'globex');
   expect(await sent()).toEqual(['order.paid.v1 acme', 'order.paid.v1 globex', 'order.paid.v2 globex']);
+});
+
+describeWithPostgres('with plans from when no id was remembered', () => {
+  test('the relay reads only the ids that it is given', async () => {
+    const { database, farm } = await setUp();
+    const client = await database.connect();
+    const ids = Array.from({ length: 300 }, (_, n) => ({ id: `order ${n}`, data: {} }));
+    await client.query('begin');
+    // New ids, their repeats, and their use for another type.
+    for (const definition of [placed, placed, paid]) await farm.emit(client, definition, ids);
+    const { rows } = await client.query(`
+      select o_count, pg_stat_get_xact_tuples_returned('postrider.caller_event_ids_pkey'::regclass)::int as read
+      from postrider.relay((select min(source) from postrider.outbox), 0, 'farm.events.v1', 'platform.external.v1', true)`);
+    await client.query('rollback');
+    expect(rows[0].o_count).toBe(900);
+    expect(rows[0].read).toBeLessThan(3000);
+  });
 });
 
 test('a derived id is remembered for its own 30 days', async () => {

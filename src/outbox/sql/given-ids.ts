@@ -55,29 +55,39 @@ begin
   return v_copies;
 end $$;
 
+-- One lookup for each id. With "id = any", a plan that was made for an empty table reads all ids of the source.
+create or replace function postrider.used_ids(p_source text, p_ids text[]) returns setof postrider.caller_event_ids
+language sql stable as $$
+  select used.* from unnest(p_ids) u,
+    lateral (select * from postrider.caller_event_ids where source = p_source and id = u offset 0) used
+$$;
+
 -- Returns the messages to publish for one emit whose id was given: its own if its ids are new, none if it repeats an
 -- emit of the same type and organization, and otherwise copies under derived ids. The caller holds the relay's lock.
 create or replace function postrider.admit(p_source text, p_types text[], p_ids bigint[], p_event_ids text[], p_organization text)
 returns bigint[] language plpgsql as $$
 declare
   v_given text := p_event_ids[cardinality(p_event_ids)];
+  v_id text;
   v_derived text[];
   v_copies bigint[] := '{}';
 begin
   insert into postrider.caller_event_ids (source, id, used_at, types, organization)
   select p_source, unnest(p_event_ids), postrider.now(), p_types, p_organization
-  where not exists (select from postrider.caller_event_ids where source = p_source and id = any (p_event_ids));
+  where not exists (select from postrider.used_ids(p_source, p_event_ids));
   if found then return p_ids; end if;
 
   v_derived := array(select postrider.derived_id(v_given, type, p_organization) from unnest(p_types) type);
-  perform from postrider.caller_event_ids where source = p_source and id = any (p_event_ids || v_derived)
-    and (id = any (v_derived) or types is null or types && p_types
-      and (organization is not distinct from p_organization or organization = postrider.hashed_organization(p_organization)));
+  perform from postrider.used_ids(p_source, p_event_ids || v_derived)
+  where id = any (v_derived) or types is null or types && p_types
+    and (organization is not distinct from p_organization or organization = postrider.hashed_organization(p_organization));
   if not found then
     insert into postrider.caller_event_ids (source, id, used_at, types, organization)
     select p_source, unnest(v_derived), postrider.now(), p_types, p_organization;
     -- A repeat of this emit must find the given id taken for as long as the derived one is remembered.
-    update postrider.caller_event_ids set used_at = postrider.now() where source = p_source and id = any (p_event_ids);
+    foreach v_id in array p_event_ids loop
+      update postrider.caller_event_ids set used_at = postrider.now() where source = p_source and id = v_id;
+    end loop;
     v_copies := postrider.store_renamed(p_ids, p_types, v_derived, v_given);
   end if;
   perform postrider.delete_messages(p_ids);
