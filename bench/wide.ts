@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { createServer, type RequestListener } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
@@ -9,13 +9,13 @@ import { defineEvent, NonRetryable } from 'postrider';
 import { createAlerts } from 'postrider/alerts';
 import { checkContracts, exportContract } from 'postrider/contract';
 import { verifyDelivery } from 'postrider/receiver';
-import { request } from 'undici';
 import { z } from 'zod';
 import { listen } from '../test/support/ports.js';
 import { ORGANIZATION, payloads } from './events.js';
 import { API_KEY, createFarm, scratchFolder } from './farm.js';
 import type { Trial } from './growth.js';
-import { inParallel, milliseconds, perSecond } from './harness.js';
+import { elsewhere, milliseconds, perSecond } from './harness.js';
+import { clientOf, prepareIngest } from './http-client.js';
 
 type Farm = Awaited<ReturnType<typeof createFarm>>;
 const LONG = { budget: '5m' };
@@ -37,30 +37,38 @@ async function commitAll({ farm, event }: Farm, count: number, bytes: number): P
   await farm.transaction((tx) => farm.emit(tx, event, inputs));
 }
 
-async function client({ farm }: Farm) {
-  const origin = `http://127.0.0.1:${await listen(createServer(farm.handler))}`;
-  return async (path: string, key: string, body: unknown, type = 'application/json') => {
-    const headers = { authorization: `Bearer ${key}`, 'content-type': type };
-    const reply = await request(origin + path, { method: 'POST', headers, body: JSON.stringify(body) });
-    assert(reply.statusCode < 300, `${path} answered ${reply.statusCode}`);
-    return reply.body.json();
+async function serve(handler: RequestListener): Promise<string> {
+  return `http://127.0.0.1:${await listen(createServer(handler))}`;
+}
+
+async function postFromHere(origin: string, count: number, bytes: number): Promise<number> {
+  return perSecond(count, await prepareIngest(origin, API_KEY, count, bytes));
+}
+
+async function postFromElsewhere(origin: string, count: number, bytes: number): Promise<number> {
+  const { all } = await elsewhere('poster.ts', origin, API_KEY, count, bytes);
+  return perSecond(count, () => all);
+}
+
+function ingest(post: typeof postFromHere) {
+  return async (database: string, count: number, bytes: number) => {
+    const { farm } = await createFarm(database);
+    await farm.start();
+    return post(await serve(farm.handler), count, bytes);
   };
 }
 
-const ingest = bySize('HTTP ingest, one event a request', async (database, count, bytes) => {
-  const made = await createFarm(database);
-  const post = await client(made);
-  const head = { specversion: '1.0', source: '//example.com/farm', type: made.event.type };
-  const send = (data: { n: number }) =>
-    post('/v1/events', API_KEY, { ...head, id: `e${data.n}`, data }, 'application/cloudevents+json');
-  await made.farm.start();
-  await send({ ...payloads(1)[0], n: -1 });
-  return perSecond(count, () => inParallel(payloads(count, { bytes }).values(), send));
-});
+/** What the client and Node's own server allow at most. */
+function toEmptyHandler(post: typeof postFromHere) {
+  return async () => {
+    const origin = await serve((request, response) => request.resume().on('end', () => response.end('{}')));
+    return [await post(origin, 10_000, 100)];
+  };
+}
 
 const pull = bySize('Pull and acknowledge over HTTP, 100 at a time', async (database, count, bytes) => {
   const made = await createFarm(database, { webhook: true });
-  const post = await client(made);
+  const post = clientOf(await serve(made.farm.handler));
   const { name, credential } = await made.farm.webhooks
     .for(ORGANIZATION)
     .create({ mode: 'pull', types: [made.event.type] });
@@ -162,7 +170,14 @@ async function cliStart(): Promise<number[]> {
 }
 
 export const wide: Record<string, Trial> = {
-  ingest,
+  ingest: bySize('HTTP ingest, one event a request', ingest(postFromHere)),
+  remote: bySize('HTTP ingest with the client in another process', ingest(postFromElsewhere)),
+  empty: {
+    title: 'The same 10,000 requests of 100 B to an empty handler',
+    units: ['requests/s'],
+    variants: { 'in one process': toEmptyHandler(postFromHere), 'from another': toEmptyHandler(postFromElsewhere) },
+    once: true,
+  },
   pull,
   receiver,
   redelivery: bySize(
