@@ -38,10 +38,14 @@ export function memberText(object: string, key: string): string | undefined {
   return at < 0 ? undefined : pieces[at + 1];
 }
 
+/** The next quote that has an even number of backslashes before it. */
 function endOfString(text: string, opening: number): number {
-  let index = opening + 1;
-  while (index < text.length && text[index] !== '"') index += text[index] === '\\' ? 2 : 1;
-  return index;
+  for (let quote = text.indexOf('"', opening + 1); quote >= 0; quote = text.indexOf('"', quote + 1)) {
+    let backslashes = 0;
+    while (text[quote - backslashes - 1] === '\\') backslashes++;
+    if (backslashes % 2 === 0) return quote;
+  }
+  return text.length;
 }
 
 /** Each `rawJson` in it stays as it was written, since `JSON.parse` rounds large numbers. */

@@ -35,6 +35,14 @@ test('a key is taken with stray spaces and in any spelling of Bearer, and the re
   expect((await call('GET', hooksOf(), { token: READ_KEY })).status).toBe(403);
 });
 
+test('a key is refused when it is cut short, lengthened or changed', async () => {
+  const { call } = await hostedFarm({ webhooks: undefined });
+  const statusFor = async (token) => (await call('GET', '/metrics', { token })).status;
+  for (const token of [API_KEY.slice(0, -1), `${API_KEY}s`, `${API_KEY.slice(0, -1)}é`, API_KEY.toUpperCase()]) {
+    expect([await statusFor(API_KEY), await statusFor(token)]).toEqual([200, 401]);
+  }
+});
+
 test('the hook grants only what it plainly says, and never what needs the key', async () => {
   const authorize = (request) => JSON.parse(request.headers.get('x-grant'));
   const { call } = await hostedFarm({ http: { authorize } });

@@ -5,6 +5,7 @@ import { bearerOf } from '../receiver/request.js';
 import type { Runtime } from '../runtime.js';
 import { isObject } from '../support/checks.js';
 import { show } from '../support/errors.js';
+import { requestOf } from './exchange.js';
 import type { HttpSettings } from './options.js';
 import { Problem } from './problem.js';
 import { organizationOfToken, TOKEN_PREFIX } from './tokens.js';
@@ -23,40 +24,36 @@ const ADMITTED = {
 
 export type Access = keyof typeof ADMITTED;
 
-/** Middleware that lets only the callers of `access` through. `callerOf` then says who it was. */
-export function guard(runtime: Runtime, settings: HttpSettings, access: Access): MiddlewareHandler {
+/** Says who the caller is, and refuses any but those of `access`. */
+export async function admit(runtime: Runtime, settings: HttpSettings, access: Access, c: Context): Promise<Caller> {
+  const key = settings.keyOf(requestOf(c));
+  const caller: Caller = key ? { role: key === 'platform' ? 'key' : 'read' } : await identify(runtime, settings, c);
   const admitted: readonly string[] = ADMITTED[access];
-  return async (c, next) => {
-    const caller = await identify(runtime, settings, c);
-    if (!admitted.includes(caller.role)) {
-      const needed = access === 'key' ? "the platform's API key" : 'other credentials';
-      throw new Problem(403, 'forbidden', `This route needs ${needed}`);
-    }
-    const named = c.req.param('organization');
-    if (caller.role === 'organization' && named !== undefined && checkOrganization(named) !== caller.organization) {
-      throw new Problem(403, 'forbidden', 'These credentials are for another organization');
-    }
-    c.set('caller', caller);
-    await next();
-  };
+  if (!admitted.includes(caller.role)) {
+    const needed = access === 'key' ? "the platform's API key" : 'other credentials';
+    throw new Problem(403, 'forbidden', `This route needs ${needed}`);
+  }
+  if (caller.role !== 'organization') return caller;
+  const named = c.req.param('organization');
+  if (named === undefined || checkOrganization(named) === caller.organization) return caller;
+  throw new Problem(403, 'forbidden', 'These credentials are for another organization');
 }
 
-export function callerOf(c: Context): Caller {
-  return c.get('caller');
+/** `admit` as middleware. */
+export function guard(runtime: Runtime, settings: HttpSettings, access: Access): MiddlewareHandler {
+  return (c, next) => admit(runtime, settings, access, c).then(() => next());
 }
 
+/** For a caller that has neither key. */
 async function identify(runtime: Runtime, settings: HttpSettings, c: Context): Promise<Caller> {
-  const request = c.req.raw;
-  const key = settings.keyOf(request);
-  if (key) return { role: key === 'platform' ? 'key' : 'read' };
-
-  const token = bearerOf(request);
+  const token = bearerOf(requestOf(c));
   if (token?.startsWith(TOKEN_PREFIX)) {
     const organization = await organizationOfToken(runtime, token);
     if (organization) return { role: 'organization', organization };
     throw new Problem(401, 'unauthorized', 'The token is unknown or has expired, or it was revoked');
   }
 
+  const request = c.req.raw;
   const incoming: IncomingMessage | undefined = c.env?.incoming;
   const grant = await settings.authorize?.(request, { incoming });
   if (!grant) throw new Problem(401, 'unauthorized', 'Send a valid key or token as "Authorization: Bearer …"');

@@ -1,8 +1,9 @@
 import type { EmitInput } from '../event/definition.js';
-import { EXTENSIONS, type Extended, type Extensions } from '../event/envelope.js';
+import { EXTENSIONS, type Extended } from '../event/envelope.js';
 import type { Identity } from '../event/identity.js';
 import { parseJson, rawJson } from '../event/json.js';
 import { memberText, splitJson } from '../event/json-text.js';
+import { type AnyRequest, headerOf } from '../receiver/request.js';
 import { checkChoice, isObject } from '../support/checks.js';
 import { invalid, PostriderError, show } from '../support/errors.js';
 import { Problem } from './problem.js';
@@ -21,11 +22,13 @@ const SPELLING_ALLOWANCE = 64 * 1024;
 const JSON_TYPE = /^application\/([\w.-]+\+)?json\s*(;|$)/i;
 /** `time` is not kept: the time of an event is when it was stored. */
 const CORE = ['specversion', 'id', 'source', 'type', 'subject', 'time', 'datacontenttype', 'data'];
+/** Our own attributes, which have the namespace as a prefix. */
+const OURS = ['organization', 'writeseq', 'subscription', 'versions', 'deliverat', 'delay', 'schedulekey'];
 
 /** Reads binary, structured and batch mode. */
-export function readPostedEvents(headers: Headers, body: string, maxEventBytes: number): PostedEvent[] {
-  const contentType = headers.get('content-type') ?? undefined;
-  const named = [...headers].filter(([name]) => name.startsWith('ce-'));
+export function readPostedEvents(request: AnyRequest, body: string, maxEventBytes: number): PostedEvent[] {
+  const contentType = headerOf(request, 'content-type');
+  const named = attributeHeadersOf(request);
   if (named.length > 0 && !/^application\/cloudevents/i.test(contentType ?? '')) {
     const attributes = Object.fromEntries(named.map(([name, value]) => [name.slice(3), decodeHeader(name, value)]));
     return [{ attributes: { ...attributes, datacontenttype: contentType }, data: body }];
@@ -34,6 +37,15 @@ export function readPostedEvents(headers: Headers, body: string, maxEventBytes: 
   if (!isBatch(body)) return [structured('The body', body)];
   checkBetweenEvents(body, texts);
   return texts.map((text, index) => structured(`The event at index ${index}`, text));
+}
+
+/** The `ce-` headers, in the order of their names. */
+export function attributeHeadersOf(request: AnyRequest): [name: string, value: string][] {
+  const { headers } = request;
+  return (Symbol.iterator in headers ? [...headers.keys()] : Object.keys(headers))
+    .filter((name) => name.startsWith('ce-'))
+    .sort()
+    .map((name) => [name, headerOf(request, name) ?? '']);
 }
 
 function isBatch(body: string): boolean {
@@ -64,67 +76,81 @@ function measuredEvents(body: string, maxEventBytes: number): string[] {
   throw new PostriderError('too_large', `${place}The event is ${bytes} bytes, and the limit is ${maxEventBytes}`);
 }
 
-/** Checks what is particular to HTTP. `emit` checks the values. */
+/** Checks what is particular to HTTP. `emit` checks the values. `link` names the event's other versions. */
 export function toEmitInput(
-  identity: Identity,
+  { namespace, source }: Identity,
   { attributes, data }: PostedEvent,
-): { type: unknown; input: EmitInput<unknown> } {
-  const { namespace, source } = identity;
-  const [organization, subscription, writeSeq] = [
-    `${namespace}organization`,
-    `${namespace}subscription`,
-    `${namespace}writeseq`,
-  ];
+): { type: unknown; link: unknown; input: EmitInput<unknown> } {
   if (!isObject(attributes)) throw invalid('An event', `must be a JSON object; got ${show(attributes)}`);
-  // In the JSON format of CloudEvents, null means absent.
-  const event = Object.fromEntries(Object.entries(attributes).filter(([, value]) => value !== null));
-  if (subscription in event) {
-    throw invalid(subscription, 'must not be set: it marks only the tests and redeliveries of the webhook registry');
+  const { core, ours, others } = sortAttributes(namespace, attributes);
+  if (ours.subscription !== undefined) {
+    const reason = 'it marks only the tests and redeliveries of the webhook registry';
+    throw invalid(`${namespace}subscription`, `must not be set: ${reason}`);
   }
-  checkChoice('specversion', event.specversion, ['1.0']);
-  checkChoice('source', event.source, [source]);
-  if (event.id === undefined) throw invalid('id', 'is required, so that a repeat of the request can be recognized');
-  const { datacontenttype = 'application/json' } = event;
+  checkChoice('specversion', core.specversion, ['1.0']);
+  checkChoice('source', core.source, [source]);
+  if (core.id === undefined) throw invalid('id', 'is required, so that a repeat of the request can be recognized');
+  const { datacontenttype = 'application/json' } = core;
   if (typeof datacontenttype !== 'string' || !JSON_TYPE.test(datacontenttype)) {
     const detail = `The data must be application/json; got ${show(datacontenttype)}`;
     throw new Problem(415, 'unsupported_media_type', detail);
   }
   if (data === undefined) throw invalid('data', 'is required, and must be a JSON object');
-  const number = event[writeSeq];
+  for (const [name, value] of others) checkExtension(namespace, name, value);
+  const { writeseq } = ours;
   const input = {
-    id: event.id,
-    subject: event.subject,
-    organization: event[organization],
+    id: core.id,
+    subject: core.subject,
+    organization: ours.organization,
     // A header is always text.
-    writeSeq: typeof number === 'string' && /^-?\d+$/.test(number) ? Number(number) : number,
+    writeSeq: typeof writeseq === 'string' && /^-?\d+$/.test(writeseq) ? Number(writeseq) : writeseq,
+    deliverAt: ours.deliverat,
+    delay: ours.delay,
+    scheduleKey: ours.schedulekey,
     data: rawJson(data),
-    [EXTENSIONS]: extensionsOf(event, namespace, [organization, writeSeq]),
+    [EXTENSIONS]: Object.fromEntries(others),
   };
-  return { type: event.type, input: input as EmitInput<unknown> & Extended };
+  return { type: core.type, link: ours.versions, input: input as EmitInput<unknown> & Extended };
 }
 
-function extensionsOf(event: Record<string, unknown>, namespace: string, ours: readonly string[]): Extensions {
-  const others = Object.entries(event).filter(([name]) => !CORE.includes(name) && !ours.includes(name));
-  for (const [name, value] of others) {
-    const field = `The attribute ${show(name)}`;
-    // A slip in one of ours would otherwise pass as someone else's, and the event would lack its organization.
-    if (name.startsWith(namespace) || ours.includes(namespace + name)) {
-      throw invalid(field, `is unknown; this platform's are ${ours.join(' and ')}`);
-    }
-    if (!/^[a-z0-9]+$/.test(name)) throw invalid(field, 'must have a name of lower-case letters and digits');
-    if (typeof value !== 'string' && typeof value !== 'boolean' && !Number.isSafeInteger(value)) {
-      throw invalid(field, `must be text, true, false or a whole number; got ${show(value)}`);
-    }
+/** Into those of CloudEvents itself, ours without their prefix, and everyone else's. */
+function sortAttributes(namespace: string, attributes: Record<string, unknown>) {
+  const core: Record<string, unknown> = {};
+  const ours: Record<string, unknown> = {};
+  const others: [name: string, value: unknown][] = [];
+  for (const name of Object.keys(attributes)) {
+    const value = attributes[name];
+    // In the JSON format of CloudEvents, null means absent.
+    if (value === null) continue;
+    const short = name.startsWith(namespace) ? name.slice(namespace.length) : '';
+    if (CORE.includes(name)) core[name] = value;
+    else if (OURS.includes(short)) ours[short] = value;
+    else others.push([name, value]);
   }
-  return Object.fromEntries(others) as Extensions;
+  return { core, ours, others };
+}
+
+/** A slip in one of ours must not pass as someone else's: the event would lack its organization, or be published at once. */
+function checkExtension(namespace: string, name: string, value: unknown): void {
+  const field = `The attribute ${show(name)}`;
+  if (name.startsWith(namespace) || name === 'organization' || name === 'writeseq') {
+    throw invalid(field, `is unknown; this platform's are ${namespace}organization and ${namespace}writeseq`);
+  }
+  if (name === 'deliverat' || name === 'schedulekey') {
+    throw invalid(field, `is unknown; this platform's is ${namespace}${name}`);
+  }
+  if (!/^[a-z0-9]+$/.test(name)) throw invalid(field, 'must have a name of lower-case letters and digits');
+  if (typeof value !== 'string' && typeof value !== 'boolean' && !Number.isSafeInteger(value)) {
+    throw invalid(field, `must be text, true, false or a whole number; got ${show(value)}`);
+  }
 }
 
 /** Keeps the data only as text, so that a batch never has more than one event's data parsed. */
 function structured(field: string, text: string): PostedEvent {
   const event = parseJson(field, text);
   if (!isObject(event)) return { attributes: event, data: undefined };
-  const { data: _parsed, ...attributes } = event;
-  return { attributes, data: memberText(text, 'data') };
+  event.data = null;
+  return { attributes: event, data: memberText(text, 'data') };
 }
 
 /**

@@ -165,5 +165,6 @@ test('finds the text of any JSON value', () => {
     const text = JSON.stringify(values, null, indent);
     expect(memberText(`{"data":1,"d\\u0061ta": ${text},"x":"data"}`, 'data')).toBe(text);
   });
-  fc.assert(property, { seed: 1 });
+  const escapes = ['\\', '\\"', '"\\\\', '",]'];
+  fc.assert(property, { seed: 1, examples: [[escapes, 0]] });
 });

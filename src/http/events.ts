@@ -3,10 +3,11 @@ import { transactorOf } from '../db/transaction.js';
 import type { Identity } from '../event/identity.js';
 import { parseJson } from '../event/json.js';
 import { cancelScheduled } from '../outbox/cancel.js';
-import type { EncodedEmit } from '../outbox/versions.js';
+import { type EncodedEmit, encodeEmit } from '../outbox/versions.js';
 import { checkKeys } from '../support/checks.js';
 import { isTracing, traceEmit } from '../telemetry/tracing.js';
 import { MAX_BATCH, readPostedEvents } from './cloudevents.js';
+import { requestOf } from './exchange.js';
 import { locate, toEmits } from './posted-emits.js';
 import { Problem } from './problem.js';
 import type { AddRoute } from './routes.js';
@@ -47,12 +48,15 @@ export function addEventRoutes(add: AddRoute, { runtime, emitter }: Services): v
           `A body parser read the event, and may have changed it. ${remedy}`,
         );
       }
-      const posted = readPostedEvents(c.req.raw.headers, body, emitter.maxEventBytes);
+      const posted = readPostedEvents(requestOf(c), body, emitter.maxEventBytes);
       const emits: EncodedEmit[] = [];
       for (const { index, definition, input } of toEmits(identity, emitter, posted)) {
-        const encode = (traceparent?: string) => emitter.encode(definition, [input], traceparent);
-        const encoding = isTracing() ? traceEmit(definition.type, 1, encode) : encode();
-        emits.push(...(await encoding.catch((error: unknown) => Promise.reject(locate(error, index, posted.length)))));
+        const encode = (traceparent?: string) => encodeEmit(emitter, { definition, input }, traceparent);
+        try {
+          emits.push(await (isTracing() ? traceEmit(definition.type, 1, encode) : encode()));
+        } catch (error) {
+          throw locate(error, index, posted.length);
+        }
       }
       await commit(emits);
       return { ids: posted.map(({ attributes }) => (attributes as { id: string }).id) };

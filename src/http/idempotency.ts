@@ -7,14 +7,8 @@ import { describeError } from '../support/errors.js';
 import type { Vault } from '../webhooks/vault.js';
 import type { Caller } from './auth.js';
 import { digestOf } from './digest.js';
+import type { Answer } from './exchange.js';
 import { Problem, toProblem } from './problem.js';
-
-export interface Answer {
-  readonly status: number;
-  /** JSON text, or empty. */
-  readonly body: string;
-  readonly replayed?: boolean;
-}
 
 interface KeyedRequest {
   readonly key: string;

@@ -1,5 +1,7 @@
+import { once } from 'node:events';
 import { connect } from 'node:net';
 import express from 'express';
+import { request } from 'undici';
 import { expect, test } from 'vitest';
 import { API_KEY, clientOf, hostedFarm } from '../../test/support/http.js';
 import { gate, instance } from '../../test/support/instance.js';
@@ -40,6 +42,44 @@ test('takes an event behind a body parser, unless its bytes are gone', async () 
   expect(await refusal.json()).toMatchObject({ status: 415, detail: expect.stringContaining('before express.json()') });
   const deep = await post(`${url}/json/v1/events`, '['.repeat(40_000) + ']'.repeat(40_000), 'application/json');
   expect(await deep.json()).toMatchObject({ status: 400, detail: expect.stringContaining('nested') });
+});
+
+test("knows a binary event's Idempotency-Key again, whichever entry it comes by and in any order of headers", async () => {
+  const { farm, call } = await hostedFarm({ webhooks: undefined });
+  const { url } = await serve(farm.handler);
+  const headers = {
+    'ce-type': 'note.added.v1',
+    'ce-specversion': '1.0',
+    'ce-source': '//moonitoring.com/farm',
+    'CE-Id': 'a',
+    'content-type': 'application/json',
+    'idempotency-key': 'once',
+    authorization: `Bearer ${API_KEY}`,
+  };
+  const first = await request(`${url}/v1/events`, { method: 'POST', headers, body: '{}' });
+  expect([first.statusCode, await first.body.json()]).toEqual([202, { ids: ['a'] }]);
+  const second = await call('POST', '/v1/events', { headers, body: '{}' });
+  expect([second.status, second.headers.get('idempotent-replayed')]).toEqual([202, 'true']);
+});
+
+test('reads a body whether it comes with its headers or after them, and serves the next request', async () => {
+  const { database, farm } = await hostedFarm({ webhooks: undefined });
+  const waiting = gate();
+  const { port } = await serve((request, response) => {
+    farm.handler(request, response);
+    request.on('newListener', (event) => event === 'readable' && waiting.open());
+  });
+  const whole = `POST /v1/events HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer ${API_KEY}\r\nContent-Length: ${EVENT.length}\r\n\r\n${EVENT}`;
+  const socket = connect(port, '127.0.0.1').setEncoding('utf8');
+  socket.write(whole);
+  const [first] = await once(socket, 'data');
+  socket.write(whole.slice(0, -10));
+  await waiting.opened;
+  socket.write(whole.slice(-10));
+  const [second] = await once(socket, 'data');
+  socket.destroy();
+  expect([first, second]).toEqual(Array(2).fill(expect.stringMatching(/^HTTP\/1.1 202/)));
+  expect(await database.count('postrider.caller_event_ids')).toBe(1);
 });
 
 test('names a body that was read and not kept', async () => {

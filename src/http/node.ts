@@ -3,7 +3,7 @@ import type { OpenAPIHono } from '@hono/zod-openapi';
 import { MAX_DEPTH } from '../event/json.js';
 import { keptBytesOf } from '../receiver/request.js';
 import { listenerFor } from './listener.js';
-import { hasRoute, pathWithin, routedUrl } from './paths.js';
+import { hasRoute, pathWithin, routedUrl, withoutQuery } from './paths.js';
 import { Problem } from './problem.js';
 
 type NodeHandler = (request: IncomingMessage, response: ServerResponse, next?: () => void) => Promise<void>;
@@ -28,7 +28,7 @@ export function nodeHandler(app: OpenAPIHono, basePath: string): NodeHandler {
 
   return async (request: ExpressRequest, response, next) => {
     const url = routedUrl(basePath, request);
-    const path = pathWithin(basePath, url.split('?')[0] ?? '');
+    const path = pathWithin(basePath, withoutQuery(url));
     if (next && (path === undefined || !hasRoute(app, request.method ?? '', path))) return next();
     request.url = url;
     await listener(request, response);

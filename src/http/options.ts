@@ -1,6 +1,6 @@
-import { hash, timingSafeEqual } from 'node:crypto';
+import { timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { bearerOf } from '../receiver/request.js';
+import { type AnyRequest, bearerOf } from '../receiver/request.js';
 import { checkFunction, checkKeys, checkPattern } from '../support/checks.js';
 import { invalid } from '../support/errors.js';
 
@@ -33,7 +33,7 @@ export interface HttpSettings {
   /** The platform's key, with which operators sign in to the console. */
   readonly apiKey: string | undefined;
   /** Which of the two keys a request carries as its bearer token, if any. */
-  keyOf(request: Request): 'platform' | 'read' | undefined;
+  keyOf(request: AnyRequest): 'platform' | 'read' | undefined;
 }
 
 const MIN_KEY_LENGTH = 16;
@@ -62,7 +62,12 @@ function matcherFor(field: string, key: string | undefined): (token: string) => 
   if (typeof key !== 'string' || key.trim().length < MIN_KEY_LENGTH) {
     throw invalid(field, `must be text of ${MIN_KEY_LENGTH} characters or more`);
   }
-  const digest = (text: string): Buffer => hash('sha256', text.trim(), 'buffer');
-  const expected = digest(key);
-  return (token) => timingSafeEqual(digest(token), expected);
+  const expected = Buffer.from(key.trim());
+  // Every token is cut or padded to the key's length, so the time tells nothing of the key or its length.
+  const given = Buffer.alloc(expected.length);
+  return (token) => {
+    const text = token.trim();
+    given.fill(0).write(text);
+    return timingSafeEqual(given, expected) && Buffer.byteLength(text) === expected.length;
+  };
 }

@@ -1,10 +1,8 @@
-import type { EmitInput } from '../event/definition.js';
 import { versionOf } from '../event/fields.js';
 import type { Identity } from '../event/identity.js';
 import { readVersions } from '../event/versions.js';
 import { type GivenVersion, OLDER } from '../outbox/versions.js';
 import type { Emitter } from '../runtime.js';
-import { isObject } from '../support/checks.js';
 import { invalid, PostriderError, show } from '../support/errors.js';
 import { type PostedEvent, toEmitInput } from './cloudevents.js';
 
@@ -33,7 +31,8 @@ export function toEmits(identity: Identity, emitter: Emitter, posted: readonly P
   for (let index = 0; index < events.length; ) {
     const versions = at(index, () => versionsAt(`${identity.namespace}versions`, events, index));
     const [newest, ...older] = versions as [Checked, ...Checked[]];
-    emits.push({ index, definition: newest.definition, input: { ...newest.input, [OLDER]: older } });
+    const input = older.length > 0 ? { ...newest.input, [OLDER]: older } : newest.input;
+    emits.push({ index, definition: newest.definition, input });
     index += versions.length;
   }
   return emits;
@@ -45,29 +44,17 @@ export function locate(error: unknown, index: number, batchSize: number): unknow
   return new PostriderError(error.code, `At index ${index}: ${error.message}`);
 }
 
-/** Takes out the attributes that tell us what to do, and that do not travel with the event as they are. */
 function check(identity: Identity, emitter: Emitter, event: PostedEvent, index: number): Checked {
-  const { namespace } = identity;
-  const {
-    [`${namespace}versions`]: link,
-    [`${namespace}deliverat`]: deliverAt,
-    [`${namespace}delay`]: delay,
-    [`${namespace}schedulekey`]: scheduleKey,
-    ...attributes
-  } = isObject(event.attributes) ? event.attributes : {};
-  const { type, input } = toEmitInput(identity, isObject(event.attributes) ? { ...event, attributes } : event);
-  // Without its prefix it would pass as someone else's attribute, and the event would be published at once.
-  const slip = ['deliverat', 'schedulekey'].find((name) => name in attributes);
-  if (slip) throw invalid(`The attribute "${slip}"`, `is unknown; this platform's is ${namespace}${slip}`);
+  const { type, link, input } = toEmitInput(identity, event);
   const definition = emitter.events.get(type as string);
   if (!definition) throw invalid('type', `must be one of ${[...emitter.events.keys()].join(', ')}; got ${show(type)}`);
-  return { index, definition, link, input: { ...input, deliverAt, delay, scheduleKey } as EmitInput<unknown> };
+  return { index, definition, link, input };
 }
 
 /** The event at this place and those that it is linked to, newest first. */
 function versionsAt(field: string, events: readonly Checked[], index: number): Checked[] {
   const first = events[index] as Checked;
-  if (first.link === undefined || first.link === null) return [first];
+  if (first.link === undefined) return [first];
   const named = readVersions(first.link, { type: first.definition.type, id: first.input.id as string });
   if (!named) throw invalid(field, `must be like "1:<id> 2:<id>", and name this event; got ${show(first.link)}`);
   if (
@@ -89,7 +76,7 @@ function versionsAt(field: string, events: readonly Checked[], index: number): C
           `names ${type} with the id ${show(id)}. Post all versions side by side in one batch, each with this link`,
         );
       }
-      const differing = SHARED_BY_VERSIONS.find((key) => (version?.input[key] ?? null) !== (first.input[key] ?? null));
+      const differing = SHARED_BY_VERSIONS.find((key) => version?.input[key] !== first.input[key]);
       if (differing) throw invalid(differing, 'must be the same in all versions of one event');
       return version as Checked;
     });

@@ -7,6 +7,7 @@ import { SECOND } from '../support/duration.js';
 import type { PullSubscription } from '../webhooks/pull.js';
 import type { Webhooks } from '../webhooks/webhooks.js';
 import { parseObject, readText } from './body.js';
+import { respond } from './exchange.js';
 import { describeRoute } from './openapi.js';
 import { Problem, reportProblem } from './problem.js';
 
@@ -102,7 +103,8 @@ export function addPullRoutes(app: OpenAPIHono, { identity, logger }: Runtime, w
         const subscription = subscriptionOf(c);
         const request = parseObject(await readText(c.req.raw));
         checkKeys('The body', request, [...Object.keys(verb.body.shape), 'subscription']);
-        return c.json(await call(subscription, request as object as PullRequest, c.req.raw.signal));
+        const answer = await call(subscription, request as object as PullRequest, c.req.raw.signal);
+        return respond(c, { status: 200, body: JSON.stringify(answer) });
       } catch (error) {
         // Google's clients read `error`.
         const problem = reportProblem(logger, c, error);

@@ -1,13 +1,13 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type OpenAPIHono, z } from '@hono/zod-openapi';
 import type { Context } from 'hono';
 import { rawTextOf } from '../event/json.js';
-import type { AnyRequest } from '../receiver/request.js';
+import { headerOf } from '../receiver/request.js';
 import { invalid, show } from '../support/errors.js';
-import { type Access, callerOf, guard } from './auth.js';
+import { type Access, admit } from './auth.js';
 import { readText } from './body.js';
-import { type Answer, IdempotencyKeys } from './idempotency.js';
+import { attributeHeadersOf } from './cloudevents.js';
+import { type Answer, bodySourceOf, requestOf, respond } from './exchange.js';
+import { IdempotencyKeys } from './idempotency.js';
 import { describeRoute, type RouteDescription } from './openapi.js';
 import type { HttpSettings } from './options.js';
 import type { Services } from './services.js';
@@ -37,50 +37,34 @@ export function routesOf(app: OpenAPIHono, { runtime, webhooks }: Services, sett
     const { method, status = 200, repeatable = false, secret = false } = route;
     const writes = method !== 'get';
     describeRoute(app, { ...route, ...(writes && { headers: IDEMPOTENCY_HEADER }) });
-    app.on(method, route.path.replace(/\{(\w+)\}/g, ':$1'), guard(runtime, settings, route.access), async (c) => {
+    app.on(method, route.path.replace(/\{(\w+)\}/g, ':$1'), async (c) => {
+      const caller = await admit(runtime, settings, route.access, c);
       checkQuery(c, route.query);
-      const body = writes ? await readText(bodySourceOf(c), route.maxBodyBytes) : '';
+      // For any other caller, the `authorize` hook may have had the web request.
+      const source = caller.role === 'key' ? bodySourceOf(c) : c.req.raw;
+      const body = writes ? await readText(source, route.maxBodyBytes) : '';
       const work = async (): Promise<Answer> => ({ status, body: textOf(await handler(c, body)) });
-      const key = writes ? c.req.header('idempotency-key') : undefined;
+      const key = writes ? headerOf(requestOf(c), 'idempotency-key') : undefined;
       if (key === undefined) return respond(c, await work());
       // In binary mode, headers are part of an event. A retry may renew its time and its trace.
-      const attributes = [...c.req.raw.headers].filter(([name]) => /^ce-(?!(time|traceparent|tracestate)$)/.test(name));
+      const attributes = attributeHeadersOf(requestOf(c)).filter(
+        ([name]) => !/^ce-(time|traceparent|tracestate)$/.test(name),
+      );
       const parts = [method, c.req.path, ...attributes.flat(), body];
-      return respond(c, await keys.run({ key, caller: callerOf(c), parts, repeatable, secret }, work));
+      return respond(c, await keys.run({ key, caller, parts, repeatable, secret }, work));
     });
   };
 }
 
 /** A misspelt filter would otherwise silently select everything. */
 function checkQuery(c: Context, query: Route['query']): void {
-  const known = Object.keys(query?.shape ?? {});
-  const unknown = query && Object.keys(c.req.query()).find((name) => !known.includes(name));
+  if (!query) return;
+  const known = Object.keys(query.shape);
+  const unknown = Object.keys(c.req.query()).find((name) => !known.includes(name));
   if (unknown)
     throw invalid('The query', `has an unknown key ${show(unknown)}; the known ones are ${known.join(', ')}`);
 }
 
 function textOf(result: unknown): string {
   return rawTextOf(result) ?? JSON.stringify(result) ?? '';
-}
-
-/**
- * On Node 20, a web stream for the body costs as much as all the rest of a small request. So Node's own request is read,
- * unless the `authorize` hook has had the web one, or the body has no stated length and may have to be drained.
- */
-function bodySourceOf(c: Context): AnyRequest {
-  const incoming: IncomingMessage | undefined = c.env?.incoming;
-  return incoming?.headers['content-length'] && callerOf(c).role === 'key' ? incoming : c.req.raw;
-}
-
-/** Writes to Node's own response where there is one, for the same reason. */
-function respond(c: Context, { status, body, replayed }: Answer): Response {
-  const headers = {
-    'cache-control': 'no-store',
-    ...(body && { 'content-type': 'application/json', 'content-length': String(Buffer.byteLength(body)) }),
-    ...(replayed && { 'idempotent-replayed': 'true' }),
-  };
-  const outgoing: ServerResponse | undefined = c.env?.outgoing;
-  if (!outgoing) return new Response(body || null, { status, headers });
-  outgoing.writeHead(status, headers).end(body);
-  return RESPONSE_ALREADY_SENT;
 }

@@ -4,7 +4,7 @@ import type { Organization } from '../event/fields.js';
 import { once } from '../support/async.js';
 import { expiryOf } from './expiry.js';
 import { type HttpOptions, type HttpSettings, resolveHttp } from './options.js';
-import { pathWithin, routedUrl } from './paths.js';
+import { pathWithin, routedUrl, withoutQuery } from './paths.js';
 import type { AddRoute } from './routes.js';
 import type { Services } from './services.js';
 import { mintToken, type OrganizationToken, revokeToken, revokeTokens, type TokenOptions } from './tokens.js';
@@ -67,7 +67,7 @@ export function createHttpSurface(services: Services, pages: Pages, options: Htt
   return {
     fetch: (request) => serverOf(new URL(request.url).pathname).fetch(request),
     handler: (request, response, next) =>
-      serverOf(routedUrl(settings.basePath, request).split('?')[0] ?? '').handler(request, response, next),
+      serverOf(withoutQuery(routedUrl(settings.basePath, request))).handler(request, response, next),
     createToken: (organization, tokenOptions) => mintToken(runtime, organization, tokenOptions),
     revokeToken: (token) => revokeToken(runtime, token),
     revokeTokens: (organization) => revokeTokens(runtime, organization),

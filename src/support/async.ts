@@ -57,10 +57,8 @@ export function within<T>(milliseconds: number, work: Promise<T>): Promise<T> {
 
 /** Waits for the work, or for the time to pass, and reports whether the work finished. */
 export function finishesWithin(milliseconds: number, work: Promise<unknown>): Promise<boolean> {
-  return withDeadline(milliseconds, (signal) =>
-    untilAborted(work, signal).then(
-      () => true,
-      (error: unknown) => (error === signal.reason ? false : Promise.reject(error)),
-    ),
-  );
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, milliseconds, false);
+    work.then(() => resolve(true), reject).then(() => clearTimeout(timer));
+  });
 }
