@@ -25,7 +25,7 @@ describeWithPostgres('at the commit', () => {
     const anHourOn = "update clock set at = at + '1 hour'";
     await farm.transaction(async (tx) => {
       await farm.emit(tx, noteAdded, {
-        subject: ',"time":"2030-01-01T00:00:00.000Z',
+        subject: 'größe \u{1f41f},"time":"2030-01-01T00:00:00.000Z',
         data: { time: '2030-01-01T00:00:00.000Z' },
       });
       await tx.query(anHourOn);
@@ -39,7 +39,7 @@ describeWithPostgres('at the commit', () => {
     const hours = all.map(({ time }) => (Date.parse(time) - Date.parse('2030-01-01Z')) / 3_600_000);
     expect(hours.map((hour) => Number(hour.toFixed(2))).sort()).toEqual([1, 2, 2, 3]);
     expect(all[0]).toMatchObject({
-      subject: ',"time":"2030-01-01T00:00:00.000Z',
+      subject: 'größe \u{1f41f},"time":"2030-01-01T00:00:00.000Z',
       data: { time: '2030-01-01T00:00:00.000Z' },
     });
   });

@@ -23,10 +23,11 @@ create or replace function postrider.link_versions(p_types text[], p_ids text[])
   from unnest(p_types, p_ids) with ordinality v(type, id, n) having count(*) > 1
 $$;
 
+-- overlay() and substr() would count every character of the text, where this counts only those before p_old.
 create or replace function postrider.replace_first(p_text text, p_old text, p_new text) returns text language sql immutable
 as $$
-  select case strpos(p_text, p_old) when 0 then p_text
-    else overlay(p_text placing p_new from strpos(p_text, p_old) for length(p_old)) end
+  select coalesce(
+    split_part(p_text, p_old, 1) || p_new || right(p_text, 1 - nullif(strpos(p_text, p_old), 0) - length(p_old)), p_text)
 $$;
 
 -- Stores the messages of one emit again, under other event ids and with the link that those need.
