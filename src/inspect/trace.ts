@@ -110,7 +110,7 @@ async function publicationOf({ db, identity }: Runtime, event: StoredEvent, wher
       else 'published' end as state
     from (select) one left join (
       select published_at, position + array_position(message_ids, ${first}::bigint) - 1 as position
-      from (select * from postrider.log where message_span @> ${first}::bigint offset 0) near
+      from (select * from postrider.log_between(${first}, ${first}) offset 0) near
       where topic_id = (select id from postrider.topics where domain = ${identity.domain} and name = ${topic})
         and ${first}::bigint = any (message_ids) limit 1) l on true`);
   return place.state === 'published' ? place : { ...place, position: Number.POSITIVE_INFINITY };

@@ -18,8 +18,9 @@ begin
   select array_agg(id), array_agg(message_id) into v_letters, v_owed
   from postrider.dead_letters where consumer_id = p_consumer and message_id = any (p_ids);
   v_owed := v_owed || v_waiting || array(
-    select unnest(postrider.wanted_in(s, l)) from postrider.subscriptions s join postrider.log l using (topic_id)
-    where s.queue_id = v_queue and l.position > s.cursor and l.message_span && v_span intersect select unnest(p_ids));
+    select unnest(postrider.wanted_in(s, l)) from postrider.subscriptions s
+    join postrider.log_between(lower(v_span), upper(v_span) - 1) l using (topic_id)
+    where s.queue_id = v_queue and l.position > s.cursor intersect select unnest(p_ids));
   v_keys := array(
     select key from unnest(p_ids, p_keys) e(id, key) group by key
     having bool_or(id in (select unnest(v_owed))) and not bool_or(id in (select unnest(v_in_hand)))

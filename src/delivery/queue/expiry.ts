@@ -40,15 +40,13 @@ export function messageExpiry(db: Database): Chore[] {
       select count(*) as "offTopic", (select stored_at from postrider.messages where id = ${stretch.last})
         > (select postrider.now()) - (select min(postrider.retention_of(t)) from postrider.topics t) as young
       from (
-        ${idsIn(stretch.first, stretch.last)} except ${heldBy(LOG, stretch.first, stretch.last)}) ids`);
+        ${idsIn(stretch.first, stretch.last)} except ${loggedIn(stretch.first, stretch.last)}) ids`);
     const removed = offTopic === 0 ? 0 : await deleteUnheld(db, stretch);
     const early = young && offTopic <= stretch.size / 10;
     return { last: stretch.lastOld, kept: stretch.size - removed, removed, early };
   };
   return [...walkChores(db, { name: NAME, stretch: BLOCK, visit }), releasedExpiry(db)];
 }
-
-const LOG: Holder = { name: 'postrider.log', many: true, spanned: true };
 
 /** Takes the released blocks in runs of neighbours. Those beyond the walk's frontier are left to it. */
 function releasedExpiry(db: Database): Chore {
@@ -113,8 +111,13 @@ function idsIn(first: number, last: number): Sql {
   return sql`select id from postrider.messages where id between ${first} and ${last}`;
 }
 
+function loggedIn(first: number, last: number): Sql {
+  return sql`select unnest(message_ids) from postrider.log_between(${first}, ${last})`;
+}
+
 /** A query for the ids in a range that a table holds, and perhaps others. */
 function heldBy({ name, many, spanned }: Holder, first: number, last: number): Sql {
+  if (name === 'postrider.log') return loggedIn(first, last);
   if (!many) return sql`select message_id from ${raw(name)} where message_id between ${first} and ${last}`;
   const reaching = spanned
     ? sql`message_span && int8range(${first}, ${last}, '[]')`

@@ -3,9 +3,9 @@ import type { Migration } from '../../db/schema-part.js';
 export const growingRows: Migration = {
   breaking: true,
   sql: `
--- Events that come one by one are appended to a recent row. The free space lets it grow in place.
-alter table postrider.webhook_attempts set (fillfactor = 80);
-alter table postrider.webhook_routings set (fillfactor = 80), drop internal_types,
+-- Events that come one by one are appended to a recent row. It grows in place if its page has room for a few of its versions.
+alter table postrider.webhook_attempts set (fillfactor = 65);
+alter table postrider.webhook_routings set (fillfactor = 65), drop internal_types,
   -- Microseconds from routed_at to the routing of each message. Null if nothing was appended.
   add delays int[];
 

@@ -52,7 +52,7 @@ begin
           select id from postrider.webhook_attempts where subscription_id = p_subscription and succeeded = outcome
           order by id desc limit 1) last) for update skip locked)
       and (recorded_at between v_now - ${APPEND_INTERVAL} and v_now and message_span @> v_span and event_stems @> p_stems
-        and url is not distinct from p_url and cardinality(ages) * 22 + coalesce(pg_column_size(excerpts), 0) < 1000) is true;
+        and url is not distinct from p_url and cardinality(ages) * 22 + coalesce(pg_column_size(excerpts), 0) < 700) is true;
     if found then return true; end if;
     v_span := postrider.span_with_room(p_message_ids);
   end if;

@@ -55,7 +55,7 @@ begin
       select ctid from (
         select ctid, * from postrider.webhook_routings
         where registry = p_registry and routed_at between v_now - ${APPEND_INTERVAL} and v_now order by routed_at desc limit 16) recent
-      where origin = 'topic' and message_span @> v_span and selection_ids = p_selections and cardinality(message_ids) < 90 limit 1);
+      where origin = 'topic' and message_span @> v_span and selection_ids = p_selections and cardinality(message_ids) < 56 limit 1);
     if found then return; end if;
   end if;
   insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, message_ids, message_span)

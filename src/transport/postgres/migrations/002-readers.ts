@@ -6,6 +6,12 @@ export const readers: Migration = {
 -- In 0.1.0 a function filled the column, which tied the table to that function.
 alter table postrider.log alter message_span drop expression if exists;
 
+-- A span and its index would be a third of a row with one message, so that row is found by the message's id.
+alter table postrider.log alter message_span drop not null;
+drop index postrider.log_by_span;
+create index log_by_span on postrider.log using gist (message_span) where size > 1;
+create index log_by_message on postrider.log ((message_ids[1])) where size = 1;
+
 -- Its reader can do without what expires unread. For any other, that moves to its queue. 0.1.0 did not say which.
 alter table postrider.subscriptions rename handles_gaps to rebuilds;
 update postrider.subscriptions set rebuilds = false;

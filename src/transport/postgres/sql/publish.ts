@@ -1,4 +1,5 @@
 import { INDEXES_ONLY } from '../../../db/schema-part.js';
+import { EXTERNAL_TOPIC } from '../../../event/identity.js';
 import { outboundQueueName } from '../../outlet.js';
 
 export const PUBLISH: string = `
@@ -24,6 +25,14 @@ begin
     (select expired_through from postrider.topics where id = p_topic));
 end $$;
 
+-- The rows of all logs that reach into a range of message ids.
+create or replace function postrider.log_between(p_first bigint, p_last bigint) returns setof postrider.log
+language sql stable as $$
+  select * from postrider.log where size > 1 and message_span && int8range(p_first, p_last, '[]')
+  union all
+  select * from postrider.log where size = 1 and message_ids[1] between p_first and p_last
+$$;
+
 create or replace function postrider.publish(p_domain text, p_topic text, p_ids bigint[], p_bytes int,
   p_keyed boolean, p_types text[] default null)
 returns void language plpgsql as $$
@@ -32,11 +41,17 @@ declare
 begin
   if coalesce(cardinality(p_ids), 0) = 0 then return; end if;
   v_topic := postrider.topic_id(p_domain, p_topic);
-  if p_types is null then p_types := array(select distinct type from postrider.messages_at(p_ids)); end if;
+  if p_topic = '${EXTERNAL_TOPIC}' then
+    -- Its one reader wants every type, so it needs no list of them.
+    p_types := null;
+  elsif p_types is null then
+    p_types := array(select distinct type from postrider.messages_at(p_ids));
+  end if;
   -- Held until commit, so positions become visible in order and a cursor can skip nothing.
   perform pg_advisory_xact_lock(hashtext('postrider topic'), v_topic);
   insert into postrider.log (topic_id, position, published_at, bytes, keyed, types, message_ids, message_span)
-  values (v_topic, postrider.topic_head(v_topic) + 1, postrider.now(), p_bytes, p_keyed, p_types, p_ids, postrider.span(p_ids));
+  values (v_topic, postrider.topic_head(v_topic) + 1, postrider.now(), p_bytes, p_keyed, p_types, p_ids,
+    case when cardinality(p_ids) > 1 then postrider.span(p_ids) end);
   -- Readers of a few events listen for their names, so that one which nobody wants wakes nobody.
   perform postrider.wake(concat_ws('/', p_domain, p_topic, left(postrider.event_name(type), 200)))
   from unnest(p_types || null::text) type;
