@@ -1,7 +1,6 @@
 import sql from 'sql-template-tag';
 import type { Database } from '../../db/database.js';
-import type { Message } from '../../event/message.js';
-import { unpackAll } from './packing.js';
+import { byId, type MessagesById, readMessages } from './read-messages.js';
 import type { SharedReads } from './shared-reads.js';
 import type { StoredDelivery } from './stored.js';
 
@@ -23,34 +22,24 @@ export async function readLeased(
   bytes: number,
   sharedReads: SharedReads | undefined,
 ): Promise<StoredDelivery[]> {
-  if (sharedReads) {
-    const batches = await db.query<LeasedBatch>(
-      sql`select * from postrider.leased(${lease}, p_with_messages => false)`,
-    );
-    const ids = batches.map((batch) => batch.ids).join();
-    const messages = await sharedReads.get(ids, bytes, async () => {
-      const { packed } = await db.queryOne<{ packed: string | null }>(
-        sql`select packed from postrider.packed_at(${`{${ids}}`})`,
-      );
-      return packed === null ? [] : unpackAll(packed);
-    });
-    const deliveries = deliveriesOf(db, lease, batches, messages);
-    // Otherwise one was deleted, and the others no longer line up with their ids.
-    if (deliveries.length === messages.length) return deliveries;
-  }
-  return deliveriesOf(db, lease, await db.query<LeasedBatch>(sql`select * from postrider.leased(${lease})`));
+  const batches = await db.query<LeasedBatch>(sql`select * from postrider.leased(${lease}, p_with_messages => false)`);
+  if (batches.length === 0) return [];
+  const ids = batches.map((batch) => batch.ids).join();
+  const read = (): Promise<MessagesById> => readMessages(db, JSON.parse(`[${ids}]`), bytes);
+  return deliveriesOf(db, lease, batches, await (sharedReads?.get(ids, bytes, read) ?? read()));
 }
 
 export function deliveriesOf(
   storedIn: Database,
   lease: string,
   batches: readonly LeasedBatch[],
-  messages: readonly Message[] = batches.flatMap(({ packed }) => unpackAll(packed)),
+  messages: MessagesById = byId(batches),
 ): StoredDelivery[] {
   const deliveries: StoredDelivery[] = [];
   for (const { first, failures, interruptions, enqueued_at: publishedAt, ids } of batches) {
     ids.split(',').forEach((storedId, index) => {
-      const message = messages[deliveries.length] as Message;
+      const message = messages.get(Number(storedId));
+      if (!message) return;
       const messageId = String(first + index);
       deliveries.push({
         message,

@@ -1,10 +1,10 @@
-import type { Message } from '../../event/message.js';
+import type { MessagesById } from './read-messages.js';
 
 const MAX_BYTES = 16 * 2 ** 20;
 const KEPT_FOR = 2000;
 
 interface Read {
-  readonly messages: Promise<readonly Message[]>;
+  readonly messages: Promise<MessagesById>;
   readonly bytes: number;
   readonly timer: NodeJS.Timeout;
 }
@@ -18,7 +18,7 @@ export class SharedReads {
   #bytes = 0;
 
   /** Calls `read` unless the messages with these ids were asked for a moment ago. */
-  get(ids: string, bytes: number, read: () => Promise<readonly Message[]>): Promise<readonly Message[]> {
+  get(ids: string, bytes: number, read: () => Promise<MessagesById>): Promise<MessagesById> {
     const known = this.#reads.get(ids);
     if (known) return known.messages;
     const messages = read();

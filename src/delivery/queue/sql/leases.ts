@@ -82,24 +82,18 @@ begin
   return v_leases;
 end $$;
 
--- Volatile, so that it sees a lease taken earlier in the same statement. A large batch comes in several rows: a text is
--- copied six times on its way out, which costs half as much if each copy fits in memory that is used again.
+-- Volatile, so that it sees a lease taken earlier in the same statement.
 create or replace function postrider.leased(p_lease uuid, p_with_messages boolean default true)
 returns table (first bigint, failures int, interruptions int, enqueued_at float8, ordered boolean, ids text, packed text)
 language plpgsql strict ${INDEXES_ONLY} as $$
-declare
-  c_piece_bytes constant bigint := 32 * 1024;
 begin
   return query
-  select b.position + n - 1, b.failures, b.interruptions, postrider.epoch_milliseconds(b.enqueued_at), b.key is not null,
-    coalesce(m.ids, array_to_string(piece, ',')), m.packed
-  from (
-    select b.position, b.failures, b.interruptions, b.enqueued_at, b.key, n, all_ids[n:n + step - 1] as piece from (
-      -- "||" decompresses the ids once, where each slice would do it again.
-      select *, message_ids || '{}' as all_ids,
-        greatest(1, case when p_with_messages then c_piece_bytes * size / greatest(bytes, 1) else size end) as step
-      from postrider.batches where lease = p_lease offset 0) b, generate_series(1, size, step) n
-    order by b.position, n offset 0) b, postrider.packed_at(case when p_with_messages then piece end) m;
+  select b.position, b.failures, b.interruptions, postrider.epoch_milliseconds(b.enqueued_at), b.key is not null,
+    coalesce(m.ids, array_to_string(b.message_ids, ',')), m.packed
+  from postrider.batches b, lateral (
+    select string_agg(id::text, ',') as ids, string_agg(postrider.packed(m), chr(30)) as packed
+    from postrider.messages_at(b.message_ids) m where p_with_messages) m
+  where b.lease = p_lease order by b.position;
 end $$;
 
 -- Null if nothing is leased.

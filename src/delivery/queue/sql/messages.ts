@@ -1,3 +1,5 @@
+import { INDEXES_ONLY } from '../../../db/schema-part.js';
+
 /** The start of an INSERT, whose values are the time and then the fields in their packed order. */
 export const INSERT_MESSAGE = `insert into postrider.messages
   (stored_at, type, key, event_id, source, organization, subject, addressed_to, versions, dead_letter, body)`;
@@ -61,19 +63,15 @@ create or replace function postrider.messages_between(p_first bigint, p_last big
 returns setof postrider.messages language sql stable
   as $$ select * from postrider.messages where id between p_first and p_last $$;
 
--- The messages as one text, with the ids of those that exist.
-create or replace function postrider.packed_at(p_ids bigint[]) returns table (ids text, packed text) language sql stable as $$
-  select m.* from (
-    -- A backlog's ids mostly follow on, and one scan of a range costs half of a lookup for each.
-    select cardinality(p_ids) > 1 and p_ids[cardinality(p_ids)] - p_ids[1] = cardinality(p_ids) - 1
-      and p_ids = array(select generate_series(p_ids[1], p_ids[cardinality(p_ids)])) as consecutive
-    offset 0) shape, lateral (
-    select string_agg(id::text, ','), string_agg(either.packed, chr(30)) from (
-      (select id, postrider.packed(m) from postrider.messages m
-        where shape.consecutive and id between p_ids[1] and p_ids[cardinality(p_ids)] order by id)
-      union all
-      select m.id, postrider.packed(m) from postrider.messages_at(p_ids) m where not shape.consecutive) either) m
-$$;
+-- The messages of each piece as one text, with the ids of those that exist.
+create or replace function postrider.packed_in(p_pieces int8multirange[]) returns table (ids text, packed text)
+language plpgsql stable ${INDEXES_ONLY} as $$
+begin
+  return query select found.* from unnest(p_pieces) piece, lateral (
+    select string_agg(m.id::text, ','), string_agg(postrider.packed(m), chr(30)) from (select unnest(piece)) ranges(r), lateral (
+      select * from postrider.messages where id >= lower(r) and id < upper(r) offset 0) m
+    having count(*) > 0) found;
+end $$;
 
 -- All stored versions of one emit.
 create or replace function postrider.linked_messages(p_source text, p_versions text) returns setof postrider.messages
