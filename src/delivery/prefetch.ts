@@ -6,6 +6,8 @@ const SMOOTHING = 0.1;
 
 /** How much a worker should take: large batches for fast handlers, and no more than it can start for slow ones. */
 export class Prefetch {
+  /** The last lease had several messages of one key. */
+  inRuns = false;
   readonly #worker: { readonly concurrency: number; readonly groupSize: number };
   #duration: number | undefined;
   #heldCharacters = 0;
@@ -40,6 +42,8 @@ export class Prefetch {
     const ahead = Math.min(maxAhead, Math.floor(paceAllows));
     const groups = concurrency + ahead - running - waiting;
     if (groups < Math.max(1, ahead / 2)) return 0;
-    return Math.min(groups * groupSize, Math.max(MAX_TAKE, groupSize));
+    const most = Math.max(MAX_TAKE, groupSize);
+    // A lease of runs is one group after another. With half of the keys in each, two leases are worked on at once.
+    return Math.min(groups * groupSize, this.inRuns && concurrency > 1 ? Math.ceil(most / 2) : most);
   }
 }
