@@ -25,6 +25,14 @@ test('an address is checked where it is dialled, by name or as a literal', async
   );
 });
 
+test('requests that follow one another share a connection', async () => {
+  const { url, sockets } = await endpoint();
+  const client = new EgressClient({ policy: publicAddresses('allow', ['127.0.0.1']), timeout: 20_000 });
+  onTestFinished(() => client.close());
+  for (let n = 0; n < 5; n++) await client.post({ origin: url, path: '/', headers: [], body: '{}' });
+  expect(sockets).toHaveLength(1);
+});
+
 test('a redirect is not followed', async () => {
   const elsewhere = await endpoint();
   const { url } = await endpoint((_, response) => void response.writeHead(307, { location: elsewhere.url }).end());

@@ -1,4 +1,5 @@
 import { StringDecoder } from 'node:string_decoder';
+import { setImmediate } from 'node:timers';
 // Bun replaces the bare name with a stub that cannot send.
 import { Agent, type Dispatcher } from 'undici/index.js';
 import { type DialOptions, guardedDialer } from './dialer.js';
@@ -47,7 +48,9 @@ export class EgressClient {
   /** Never rejects: a failure is a reply with status 0. */
   post({ origin, path, headers, body }: EgressRequest): Promise<Reply> {
     return new Promise((resolve) => {
-      this.#agent.dispatch({ method: 'POST', origin, path, headers, body }, new Exchange(this.#timeout, resolve));
+      // undici frees the connection in an immediate of its own. Ours comes after it, or the next request would open another.
+      const answer = (reply: Reply): void => process.nextTick(setImmediate, resolve, reply);
+      this.#agent.dispatch({ method: 'POST', origin, path, headers, body }, new Exchange(this.#timeout, answer));
     });
   }
 
