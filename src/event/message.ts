@@ -33,6 +33,17 @@ export interface DeadLetterOrigin {
   readonly error?: string | undefined;
 }
 
+/** True if `attributesOf` gives the same for both, apart from the id. */
+export function haveAttributesAlike(one: Message, other: Message): boolean {
+  return (
+    one.type === other.type &&
+    one.source === other.source &&
+    one.organization === other.organization &&
+    one.subscription === other.subscription &&
+    one.versions === other.versions
+  );
+}
+
 /** The contract's message attributes, and the content type that the CloudEvents binding requires. */
 export function attributesOf(message: Message, namespace: string): Record<string, string> {
   const attributes: Record<string, string> = {

@@ -4,7 +4,7 @@ import { parseSecret, signatureHeaders } from '../egress/standard-signature.js';
 import { memberText } from '../event/json-text.js';
 import type { Message } from '../event/message.js';
 import { isTest } from './events.js';
-import { ACKNOWLEDGING, pushBody } from './push-body.js';
+import { ACKNOWLEDGING, pushBodyWriter } from './push-body.js';
 import type { Registry } from './registry.js';
 import type { Target } from './target.js';
 import type { Tokens } from './tokens.js';
@@ -48,18 +48,20 @@ export async function requestWriterFor(
   if (target.format === 'pubsub') {
     // Found out here it parks the subscription once. Found out in a request, it would fail every event every second.
     await tokens.prepare(target.generation);
-    let token: string | undefined;
-    let headers: string[] = [];
+    const bodyOf = pushBodyWriter(identity.namespace, target.id, target.ordered);
+    let current: { headers: string[]; renewAt: number } | undefined;
     return {
       redact,
       accepts: (status) => ACKNOWLEDGING.has(status),
-      async request(delivery) {
-        const current = await tokens.for(target.audience, target.generation);
-        if (current !== token) {
-          token = current;
-          headers = ['content-type', 'application/json', 'authorization', `Bearer ${token}`, ...common];
-        }
-        return { origin, path, headers, body: pushBody(delivery, identity.namespace, target.id, target.ordered) };
+      request(delivery) {
+        const body = bodyOf(delivery);
+        if (current && Date.now() < current.renewAt) return { origin, path, headers: current.headers, body };
+        const { token, renewAt } = tokens.for(target.audience, target.generation);
+        return token.then((text) => {
+          const headers = ['content-type', 'application/json', 'authorization', `Bearer ${text}`, ...common];
+          current = { headers, renewAt };
+          return { origin, path, headers, body };
+        });
       },
     };
   }

@@ -6,14 +6,19 @@ import { ALGORITHM, type SigningKeys, TOKEN_LIFETIME } from './signing-keys.js';
 const RENEW_BEFORE_EXPIRY = 10 * MINUTE;
 const MAX_CACHED = 20_000;
 
+interface Token {
+  readonly generation: number;
+  /** By `Date.now()`. */
+  readonly renewAt: number;
+  readonly token: Promise<string>;
+}
+
 /** OIDC tokens with the claims of Google's. A signature costs as much as fifty deliveries, so each is reused. */
 export class Tokens {
   readonly #issuer: string;
   readonly #email: string;
   readonly #keys: SigningKeys;
-  readonly #byAudience = new LRUCache<string, { generation: number; renewAt: number; token: Promise<string> }>({
-    max: MAX_CACHED,
-  });
+  readonly #byAudience = new LRUCache<string, Token>({ max: MAX_CACHED });
 
   constructor(keys: SigningKeys, issuer: string, email: string) {
     this.#keys = keys;
@@ -26,15 +31,16 @@ export class Tokens {
     await this.#keys.get(generation);
   }
 
-  for(audience: string, generation: number): Promise<string> {
+  for(audience: string, generation: number): Token {
     // The process's clock, not the database's: the receiver compares it with its own.
     const now = Date.now();
     const cached = this.#byAudience.get(audience);
-    if (cached?.generation === generation && now < cached.renewAt) return cached.token;
+    if (cached?.generation === generation && now < cached.renewAt) return cached;
     const token = this.#sign(audience, generation, now);
-    this.#byAudience.set(audience, { generation, renewAt: now + TOKEN_LIFETIME - RENEW_BEFORE_EXPIRY, token });
+    const made = { generation, renewAt: now + TOKEN_LIFETIME - RENEW_BEFORE_EXPIRY, token };
+    this.#byAudience.set(audience, made);
     token.catch(() => this.#byAudience.delete(audience));
-    return token;
+    return made;
   }
 
   async #sign(audience: string, generation: number, now: number): Promise<string> {
