@@ -4,13 +4,15 @@ import { copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSy
 import { basename, posix, resolve } from 'node:path';
 import { build } from 'rolldown';
 
+const COMPILED = 'dist/compiled';
+const CHUNKS = 'chunks/[name]-[hash].js';
 const PGLITE = '@electric-sql/pglite';
 const MODULES_ONLY = ['jose', 'sql-template-tag', 'uuid'];
 /** Such a loader cannot run these as they are published. PGlite has CommonJS, but it calls import(). */
 const COPIED_IN = [...MODULES_ONLY, PGLITE];
 
 const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
-const packages = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !COPIED_IN.includes(name));
+const packages = Object.keys({ ...dependencies, ...peerDependencies });
 const entries = ['index', ...readdirSync('src/entries').map((file) => `entries/${basename(file, '.ts')}`)];
 
 function tsc(...args) {
@@ -45,20 +47,35 @@ function trimDeclarations() {
   }
 }
 
-async function bundleCommonJs() {
-  const holdsPglite = ({ moduleIds }) => moduleIds.some((id) => id.includes('@electric-sql'));
-  await build({
-    input: Object.fromEntries(entries.map((entry) => [entry, `dist/${entry}.js`])),
+function bundling(names, external) {
+  return {
+    input: Object.fromEntries(names.map((name) => [name, `${COMPILED}/${name}.js`])),
     platform: 'node',
     tsconfig: false,
-    external: (id) => packages.some((name) => id === name || id.startsWith(`${name}/`)),
+    external: (id) => external.some((name) => id === name || id.startsWith(`${name}/`)),
+  };
+}
+
+/** Node takes longer to find and link some hundred small files than to run them. */
+async function bundleModules() {
+  await build({
+    ...bundling([...entries, 'cli/main'], packages),
+    output: { dir: 'dist', chunkFileNames: CHUNKS },
+  });
+}
+
+async function bundleCommonJs() {
+  const holdsPglite = ({ moduleIds }) => moduleIds.some((id) => id.includes('@electric-sql'));
+  const external = packages.filter((name) => !COPIED_IN.includes(name));
+  await build({
+    ...bundling(entries, external),
     // PGlite finds its WebAssembly beside its code. That stays in its own package, whose version is therefore exact.
     transform: { define: { 'import.meta.url': 'pgliteUrl' } },
     checks: { eval: false },
     output: {
       dir: 'dist/cjs',
       format: 'cjs',
-      chunkFileNames: 'chunks/[name]-[hash].js',
+      chunkFileNames: CHUNKS,
       dynamicImportInCjs: false,
       strict: true,
       intro: (chunk) =>
@@ -78,8 +95,10 @@ function copyLicences() {
 }
 
 rmSync('dist', { recursive: true, force: true });
-tsc('-p', 'tsconfig.build.json');
+tsc('-p', 'tsconfig.build.json', '--outDir', COMPILED);
+await bundleModules();
 shareDeclarations();
 trimDeclarations();
 await bundleCommonJs();
 copyLicences();
+rmSync(COMPILED, { recursive: true });

@@ -43,7 +43,7 @@ const MISTAKES: readonly unknown[] = ['invalid', 'too_large', 'not_found', 'misu
 
 /** Runs one command line, and gives its exit code. */
 export async function run(args: readonly string[], terminal: Terminal): Promise<number> {
-  const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+  const { version } = createRequire(import.meta.url)('postrider/package.json') as { version: string };
   const program = new Command('postrider');
   const invocation = new Invocation(terminal, () => program.opts());
   program

@@ -1,7 +1,6 @@
 import { readFile, rm, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname } from 'node:path';
-import lockfile from 'proper-lockfile';
 import { codeOf, PostriderError } from './errors.js';
 
 const STALE_AFTER = 4000;
@@ -18,6 +17,7 @@ export async function lockPath(path: string, remedy: string, guarded = dirname(p
   if (host === hostname() && isAnotherLiveProcess(Number(pid))) {
     throw inUse(`process ${pid} (if that is now some other program, delete ${holderFile})`);
   }
+  const { default: lockfile } = await import('proper-lockfile');
   const options = { realpath: false, stale: STALE_AFTER, retries: WAIT_FOR_STALE, onCompromised() {} };
   const unlock = await lockfile.lock(path, options).catch((error: unknown) => {
     throw codeOf(error) === 'ELOCKED' ? inUse('another process') : error;
