@@ -25,3 +25,18 @@ describeWithPostgres('with plans from when the queue was short', () => {
     expect((await one(READ)).read - before.read).toBeLessThan(1000);
   });
 });
+
+describeWithPostgres('before a large table has statistics, as after a restore', () => {
+  test('looking up linked versions seems too cheap for Postgres to compile the statement', async () => {
+    const client = await (await testDatabase()).connect();
+    await client.query(`
+      alter table postrider.messages set (autovacuum_enabled = off);
+      insert into postrider.messages (stored_at, type, event_id, source, versions, body)
+      select now(), 'a', '', '', n / 2, repeat('x', 1000) from generate_series(1, 10000) n`);
+    await client.query('vacuum postrider.messages');
+    const { rows } = await client.query(`
+      explain (format json) select (select count(*) from postrider.linked_messages('', n::text)) from generate_series(1, 1000) n`);
+    const DEFAULT_JIT_ABOVE_COST = 100_000;
+    expect(rows[0]['QUERY PLAN'][0].Plan['Total Cost']).toBeLessThan(DEFAULT_JIT_ABOVE_COST / 10);
+  });
+});

@@ -73,11 +73,14 @@ begin
     having count(*) > 0) found;
 end $$;
 
--- All stored versions of one emit.
+-- All stored versions of one emit. It is not inlined, since without statistics the planner expects a share of the table
+-- from it, and then spends half a second on compiling each statement that calls it.
 create or replace function postrider.linked_messages(p_source text, p_versions text) returns setof postrider.messages
-language sql stable as $$
-  select * from postrider.messages where versions = p_versions and source = p_source and addressed_to is null and dead_letter is null
-$$;
+language plpgsql stable strict rows 2 ${INDEXES_ONLY} as $$
+begin
+  return query
+  select * from postrider.messages where versions = p_versions and source = p_source and addressed_to is null and dead_letter is null;
+end $$;
 
 -- A large table that holds messages indexes this as message_span, so that expiry finds the rows that matter to it.
 create or replace function postrider.span(p_ids bigint[]) returns int8range language plpgsql immutable strict as $$
