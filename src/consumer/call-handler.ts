@@ -1,5 +1,5 @@
 import type { MakeWay } from '../delivery/worker.js';
-import { timedOut, untilAborted } from '../support/async.js';
+import { type Abortable, timedOut, untilAborted } from '../support/async.js';
 import { invalid } from '../support/errors.js';
 import { LazySignal } from '../support/lazy-signal.js';
 import { isTracing, traceHandler } from '../telemetry/tracing.js';
@@ -46,7 +46,7 @@ export async function callHandler(
   invocation: Invocation,
   batch: readonly Received[],
   gapsClosed: number | undefined,
-  stopped: AbortSignal,
+  stopped: Abortable,
   makeWay?: MakeWay,
 ): Promise<Called> {
   const { runtime, transactor, connections, settings, handler, meter, inbox } = invocation;

@@ -1,5 +1,6 @@
 import { ACK, type Delivery, type Outcome } from '../delivery/source.js';
 import type { MakeWay } from '../delivery/worker.js';
+import type { Abortable } from '../support/async.js';
 import { decide } from './decide.js';
 import { decode } from './decode.js';
 import type { Invocation } from './invocation.js';
@@ -15,7 +16,7 @@ const STATE_MAX_AGE = 500;
 /** Takes deliveries through decoding, isolation, the handler and the decision on failures. */
 export function dispatcher(
   invocation: Invocation,
-): (deliveries: readonly Delivery[], stopped: AbortSignal, makeWay?: MakeWay) => Promise<Outcome[]> {
+): (deliveries: readonly Delivery[], stopped: Abortable, makeWay?: MakeWay) => Promise<Outcome[]> {
   const { settings, feed } = invocation;
   // A batch gains nothing from a round trip less, and with a concurrency of 1 each event waits for the last commit.
   const overlaps = settings.batchSize === 1 && settings.concurrency > 1;

@@ -4,6 +4,7 @@ import { isSerializationFailure } from '../db/errors.js';
 import { ConnectionLost } from '../db/transaction.js';
 import { ACK, type Outcome, RELEASE } from '../delivery/source.js';
 import type { MakeWay } from '../delivery/worker.js';
+import type { Abortable } from '../support/async.js';
 import { BudgetSpent } from '../support/budget.js';
 import { describeError } from '../support/errors.js';
 import { growBatches, shrinkBatches } from './batch-size.js';
@@ -26,7 +27,7 @@ export async function invoke(
   invocation: Invocation,
   batch: readonly Received[],
   gapsClosed: number,
-  stopped: AbortSignal,
+  stopped: Abortable,
   makeWay?: MakeWay,
 ): Promise<Result | Mixed> {
   const { settings, inbox, meter, connections } = invocation;
@@ -72,7 +73,7 @@ async function afterError(
   invocation: Invocation,
   batch: readonly Received[],
   error: unknown,
-  stopped: AbortSignal,
+  stopped: Abortable,
 ): Promise<Result> {
   const { runtime, settings, feed, connections } = invocation;
   if (error instanceof RateReached) return { kind: 'release', delay: error.wait };

@@ -1,5 +1,6 @@
 import type { StoredDelivery } from '../delivery/queue/stored.js';
 import { type Delivery, RELEASE } from '../delivery/source.js';
+import type { Abortable } from '../support/async.js';
 import { ReadWriteLock } from '../support/read-write-lock.js';
 import type { Invocation } from './invocation.js';
 import type { Result, Run } from './result.js';
@@ -23,7 +24,7 @@ export function runsAlone({ batchSize }: ConsumerSettings, { interruptions }: De
 export function isolatingCrashes(run: Run, { settings, feed }: Invocation): Run {
   const isolated = (delivery: Delivery): boolean => runsAlone(settings, delivery);
 
-  async function runAlone(delivery: Delivery, stopped: AbortSignal): Promise<Result> {
+  async function runAlone(delivery: Delivery, stopped: Abortable): Promise<Result> {
     if (delivery.attempt > settings.maxAttempts) {
       const cause = new Error('the process died while handling this event');
       return { kind: 'failure', cause, permanent: true, unclaimed: true };

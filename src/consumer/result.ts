@@ -1,6 +1,7 @@
 import type { Delivery, Outcome } from '../delivery/source.js';
 import type { MakeWay } from '../delivery/worker.js';
 import { type CloudEvent, envelopeIn } from '../event/envelope.js';
+import type { Abortable } from '../support/async.js';
 
 /** An event that is ready for the handler. */
 export interface Received {
@@ -43,4 +44,4 @@ export interface Mixed {
 }
 
 /** One step of handling. It gives a result for each delivery, in order, promptly once `stopped` aborts. */
-export type Run = (deliveries: readonly Delivery[], stopped: AbortSignal, makeWay?: MakeWay) => Promise<Result[]>;
+export type Run = (deliveries: readonly Delivery[], stopped: Abortable, makeWay?: MakeWay) => Promise<Result[]>;

@@ -63,6 +63,11 @@ export class Database {
     return this.#connector.poolSize;
   }
 
+  /** How many connections are on loan. */
+  get lent(): number {
+    return this.#loans.size;
+  }
+
   get embedded(): boolean {
     return this.#connector.embedded;
   }

@@ -4,6 +4,7 @@ import type { Loan } from './database.js';
 import { explainMissingSchema, isFromServer } from './errors.js';
 import { type Statement, sendTogether } from './pipelined-query.js';
 import type { ScriptResult } from './script.js';
+import { writeAtEndOfTurn } from './turn-writes.js';
 
 const BEGIN: Statement = { text: 'begin', values: [] };
 const GUARDED_COMMIT = `${ALLOW_COMMIT}; commit`;
@@ -18,12 +19,15 @@ const ignore = (): void => {};
  */
 export class Pipeline {
   readonly #loan: Loan;
+  readonly #amongMany: boolean;
   #waiting: Statement[] = [BEGIN];
   #characters = 0;
   #last: Promise<unknown> | undefined;
   #discarded = false;
 
-  constructor(loan: Loan) {
+  /** `amongMany`: other transactions are under way, and all gain if they send together. */
+  constructor(loan: Loan, amongMany: boolean) {
+    this.#amongMany = amongMany;
     this.#loan = loan;
   }
 
@@ -102,9 +106,13 @@ export class Pipeline {
   }
 
   #inTurn<T>(send: () => Promise<T>, afterFailure: (error: unknown) => unknown = this.#failOnServer): Promise<T> {
+    const begin = (): Promise<T> => {
+      if (this.#amongMany) writeAtEndOfTurn(this.#loan.client);
+      return send();
+    };
     const sent = this.#last
-      ? this.#last.then(() => (this.#hasEnded() ? Promise.reject(new EndedByHand()) : send()))
-      : send();
+      ? this.#last.then(() => (this.#hasEnded() ? Promise.reject(new EndedByHand()) : begin()))
+      : begin();
     this.#last = sent.then(ignore, afterFailure);
     return sent;
   }

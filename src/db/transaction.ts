@@ -9,6 +9,8 @@ import { Pipeline } from './pipeline.js';
 import { SCOPE, Scope } from './scope.js';
 import { type ScriptResult, sendScript } from './script.js';
 
+/** With fewer connections at work, few answers arrive in one turn of the event loop. */
+const MANY_AT_ONCE = 4;
 const IN_FAILED_TRANSACTION = '25P02';
 export const READ_COMMITTED = 'set transaction isolation level read committed';
 
@@ -109,7 +111,7 @@ export function transactorOf(db: Database): Transactor<Transaction> {
     };
 
     const runOrRollBack = async (loan: Loan, joined?: Handover) => {
-      pipeline = new Pipeline(loan);
+      pipeline = new Pipeline(loan, db.lent >= MANY_AT_ONCE);
       try {
         return await untilAborted(run(loan, joined), signal);
       } catch (error) {

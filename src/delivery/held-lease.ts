@@ -1,5 +1,6 @@
-import { setMaxListeners } from 'node:events';
+import type { Abortable } from '../support/async.js';
 import { PostriderError } from '../support/errors.js';
+import { LazySignal } from '../support/lazy-signal.js';
 import { LONGEST_RUN } from './key-runs.js';
 import type { Delivery, Lease, Outcome, Settlement } from './source.js';
 
@@ -24,7 +25,7 @@ export class HeldLease<Result extends Outcome> {
   readonly #events: LeaseEvents;
   readonly #renewal: NodeJS.Timeout;
   readonly #stopped: AbortSignal;
-  readonly #ended = new AbortController();
+  readonly #ended = new LazySignal();
   #validUntil = 0;
   #expiry: NodeJS.Timeout | undefined;
   #undecided: number;
@@ -40,15 +41,14 @@ export class HeldLease<Result extends Outcome> {
     this.#events = events;
     this.#undecided = lease.deliveries.length;
     this.#stopped = stopped;
-    setMaxListeners(0, this.#ended.signal);
     stopped.addEventListener('abort', this.#stop);
     this.#countFrom(askedAt);
     this.#renewal = setInterval(() => this.#renew(), lease.duration / 3);
   }
 
   /** Aborts when the worker stops, and when the messages may have passed to someone else. */
-  get signal(): AbortSignal {
-    return this.#ended.signal;
+  get signal(): Abortable {
+    return this.#ended;
   }
 
   /** False after a freeze or an outage, when someone else may be working on these messages. */

@@ -1,4 +1,5 @@
 import type { Watch } from '../db/wakeups.js';
+import type { Abortable } from '../support/async.js';
 import { SECOND } from '../support/duration.js';
 import { describeError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
@@ -26,7 +27,7 @@ interface WorkerOptions<Result extends Outcome> {
   /** Returns an outcome for each delivery, promptly once `stopped` aborts. If it throws, they are released. */
   handle(
     deliveries: readonly Delivery[],
-    stopped: AbortSignal,
+    stopped: Abortable,
     makeWay?: MakeWay,
   ): Promise<readonly (Result | Outcome)[]>;
 }

@@ -1,10 +1,10 @@
 import type { Abortable } from './async.js';
 
-/** Making an `AbortSignal` costs more than decoding an event, so this one is made only for a handler that asks for it. */
+/** Making an `AbortSignal` or listening to one costs more than decoding an event, so it is made only for a handler that asks. */
 export class LazySignal implements Abortable {
   aborted = false;
   reason: unknown;
-  #listeners: (() => void)[] = [];
+  readonly #listeners: (() => void)[] = [];
   #controller: AbortController | undefined;
 
   get signal(): AbortSignal {
@@ -17,7 +17,7 @@ export class LazySignal implements Abortable {
     if (this.aborted) return;
     this.aborted = true;
     this.reason = reason;
-    for (const listener of this.#listeners) listener();
+    for (const listener of this.#listeners.splice(0)) listener();
     this.#controller?.abort(reason);
   }
 
@@ -29,6 +29,8 @@ export class LazySignal implements Abortable {
     this.#listeners.push(listener);
   }
 
-  /** It lives for one call, so its listeners need no removing. */
-  removeEventListener(): void {}
+  removeEventListener(_type: 'abort', listener: () => void): void {
+    const index = this.#listeners.indexOf(listener);
+    if (index >= 0) this.#listeners.splice(index, 1);
+  }
 }
