@@ -22,5 +22,7 @@ class SyncedFs extends NodeFS {
 /** Options under which a commit is on disk when it returns. As shipped, PGlite never syncs. */
 export function durableOptions(folder: string): PGliteOptions {
   const syncing = PGlite.defaultStartParams.filter((parameter) => parameter !== '-F');
-  return { fs: new SyncedFs(folder), startParams: [...syncing, '-c', 'wal_sync_method=fsync'] };
+  // Filling each new log file with zeros first would double the log's writes, on the application's own thread.
+  const log = ['-c', 'wal_sync_method=fsync', '-c', 'wal_init_zero=off'];
+  return { fs: new SyncedFs(folder), startParams: [...syncing, ...log] };
 }
