@@ -6,7 +6,10 @@ export const UNSENT: string = `
 create or replace function postrider.revise_messages(p_ids bigint[], p_old text, p_new text, p_stored_at timestamptz)
 returns void language plpgsql as $$
 begin
-  update postrider.messages set body = postrider.replace_first(body, p_old, p_new), stored_at = p_stored_at
+  -- "||" fetches a large body once, where each use of the column would fetch it again.
+  update postrider.messages
+  set body = (select postrider.replace_first(whole, p_old, p_new) from (select body || '' as whole offset 0) fetched),
+    stored_at = p_stored_at
   where id = any (p_ids) and body <> '${ERASED_BODY}';
 end $$;
 
