@@ -95,7 +95,7 @@ async function lookUp(
     from json_to_recordset(${JSON.stringify(asked)}) d(n int, key uuid, source text, versions text, better text[], at float8),
       lateral (select exists (
         select from postrider.inbox i
-        where consumer_id = ${inbox.consumerId} and i.key = d.key and not postrider.is_replayed(i, postrider.now())) as done) seen
+        where consumer_id = ${inbox.consumerId} and i.key = d.key and not exists (select from postrider.replays_of(i, (select postrider.now())))) as done) seen
     order by n`);
   return rows.map(({ packed, ...facts }, n) => {
     const { key, wanted } = asked[n] as (typeof asked)[number];
@@ -165,7 +165,7 @@ async function waitIfOwed(
         coalesce(t.dropped_at < (select postrider.now()) - postrider.milliseconds(${OWED_AFTER_DROP}), false) as settled
       from json_to_recordset(${JSON.stringify(entries)}) e(n int, key uuid, type text, at timestamptz), postrider.consumer_types t
       where t.consumer_id = ${inbox.consumerId} and postrider.is_wanted(array[t.type], e.type)
-        and (select postrider.is_replayed(i, e.at) from postrider.inbox i where (i.consumer_id, i.key) = (t.consumer_id, e.key)) is not false),
+        and (select exists (select from postrider.replays_of(i, e.at)) from postrider.inbox i where (i.consumer_id, i.key) = (t.consumer_id, e.key)) is not false),
     noted as (
       update postrider.consumer_types t set has_waiting = has_waiting or k.waits, skipped_since = least(skipped_since, k.skipped)
       from (select type, bool_or(owed) as waits, min(at) filter (where not any_owed) as skipped from known group by type) k

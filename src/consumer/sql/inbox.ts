@@ -9,30 +9,33 @@ language sql as $$
   select postrider.now(), unnest(p_keys), p_consumer, 0, p_outcome on conflict do nothing
 $$;
 
--- Whether a replay asks for an event of that time to run although the inbox has it.
-create or replace function postrider.is_replayed(i postrider.inbox, p_time timestamptz) returns boolean
-language sql stable as $$
-  select i.outcome is distinct from 'erased' and exists (
-    select from postrider.consumer_replays r
-    where r.consumer_id = i.consumer_id and p_time >= r.since and case
-      when i.handled_at < r.requested_at then r.reprocess or (i.outcome in ('out_of_order', 'discarded', 'expired')
-        and not exists (select from postrider.earlier_handlings h where h.consumer_id = i.consumer_id and h.key = i.key))
-      -- It was waiting when the replay began, and so ran before an earlier event of its key was reprocessed.
-      else r.reprocess and exists (
-        select from postrider.inbox e join postrider.earlier_handlings h using (consumer_id, key)
-        where e.consumer_id = i.consumer_id and e.order_key = i.order_key
-          and (e.event_time, e.key) < (i.event_time, i.key) and e.handled_at > i.handled_at) end)
+-- The replays that ask for an event of that time to run although the inbox has it. Postgres inlines a function that
+-- returns rows, where one that returned a boolean would be started anew for each event.
+create or replace function postrider.replays_of(i postrider.inbox, p_time timestamptz)
+returns setof postrider.consumer_replays language sql stable as $$
+  select * from postrider.consumer_replays r
+  where r.consumer_id = i.consumer_id and p_time >= r.since and i.outcome is distinct from 'erased' and case
+    when i.handled_at < r.requested_at then r.reprocess or (i.outcome in ('out_of_order', 'discarded', 'expired')
+      and not exists (select from postrider.earlier_handlings h where h.consumer_id = i.consumer_id and h.key = i.key offset 0))
+    -- It was waiting when the replay began, and so ran before an earlier event of its key was reprocessed.
+    else r.reprocess and exists (
+      select from postrider.inbox e join postrider.earlier_handlings h using (consumer_id, key)
+      where e.consumer_id = i.consumer_id and e.order_key = i.order_key
+        and (e.event_time, e.key) < (i.event_time, i.key) and e.handled_at > i.handled_at) end
 $$;
 
 -- Takes those of the events out of the inbox that a replay asks for, and returns their keys.
 create or replace function postrider.reopen(p_consumer int, p_keys uuid[], p_times float8[]) returns setof uuid
-language plpgsql as $$
+language plpgsql ${INDEXES_ONLY} as $$
 begin
   if not exists (select from postrider.consumer_replays where consumer_id = p_consumer) then return; end if;
   return query with reopened as (
-    delete from postrider.inbox i using unnest(p_keys, p_times) e(key, time)
-    where i.consumer_id = p_consumer and i.key = e.key and postrider.is_replayed(i, to_timestamp(e.time / 1000))
-    returning i.*),
+    delete from postrider.inbox where ctid = any (array(
+      select (
+        select ctid from postrider.inbox i where i.consumer_id = p_consumer and i.key = e.key
+          and exists (select from postrider.replays_of(i, to_timestamp(e.time / 1000))))
+      from unnest(p_keys, p_times) e(key, time)))
+    returning *),
   kept as (
     insert into postrider.earlier_handlings select handled_at, key, consumer_id, attempt from reopened where outcome is null
     on conflict do nothing)
