@@ -4,7 +4,6 @@ import { backoffDelay } from '../../delivery/backoff.js';
 import { once } from '../../support/async.js';
 import { codeOf, PostriderError } from '../../support/errors.js';
 import type { PubsubSettings } from './options.js';
-import { WITH_OWN_ENCODING } from './publish-request.js';
 
 export const INVALID_ARGUMENT = 3;
 export const DEADLINE_EXCEEDED = 4;
@@ -87,7 +86,7 @@ export class Google {
       // Spares the emulator's users a search for credentials.
       ...(pubsub.isEmulator && { universeDomain: 'googleapis.com' }),
     } as ConstructorParameters<typeof v1.PublisherClient>[0];
-    const publisher = new library.v1.PublisherClient({ ...WITH_OWN_ENCODING, ...config });
+    const publisher = new library.v1.PublisherClient(config);
     const subscriber = new library.v1.SubscriberClient(config);
     // Left to the first call, missing credentials would be an unhandled rejection.
     await Promise.all([publisher.initialize(), subscriber.initialize()]);

@@ -4,7 +4,6 @@ import { groupBy, runsOf } from '../../support/collections.js';
 import { PostriderError } from '../../support/errors.js';
 import type { PublishResults } from '../transport.js';
 import type { Google } from './google.js';
-import { PublishRequest } from './publish-request.js';
 import { MAX_ATTRIBUTE_BYTES, type Naming, type Outgoing, toWire } from './wire.js';
 
 const REQUEST_MESSAGES = 1000;
@@ -31,10 +30,7 @@ export async function publish(
   let outage: Error | undefined;
 
   async function send(items: readonly Item[]): Promise<Error | undefined> {
-    const request = new PublishRequest(
-      google.topicPath(topic),
-      items.map(({ wire }) => wire),
-    );
+    const request = { topic: google.topicPath(topic), messages: items.map(({ wire }) => wire) };
     try {
       await publisher.publish(request, { timeout, isBundling: false });
       accepted = true;
@@ -69,7 +65,7 @@ export async function publish(
 function itemOf(wire: Outgoing, index: number): Item {
   let characters = wire.orderingKey.length;
   for (const name in wire.attributes) characters += name.length + (wire.attributes[name] as string).length;
-  return { index, wire, bytes: wire.bodyBytes + 3 * characters };
+  return { index, wire, bytes: wire.data.length + 3 * characters };
 }
 
 /** A small message weighs its share of a request, so that one limit bounds both size and number. */

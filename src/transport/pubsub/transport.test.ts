@@ -11,7 +11,6 @@ import { create, DAY, DEAD, receive, refuseAll, SPEC, TOPIC } from './helpers.su
 import { journeys } from './journeys.suite.js';
 import { provisioning } from './provision/apply.suite.js';
 import { pulling } from './pull.suite.js';
-import { Outgoing } from './wire.js';
 
 const OWN_PROJECT = process.env.POSTRIDER_PUBSUB_PROJECT;
 const LACKS = {
@@ -120,16 +119,6 @@ function onEmulator() {
       'ce-type': 'note.added.v1',
       'moonitoring-organization': ORGANIZATION,
     });
-  });
-
-  test('over gRPC the client does not encode what is published', async () => {
-    const { transport, subscribe } = await create();
-    const source = await subscribe();
-    const data = vi.spyOn(Outgoing.prototype, 'data', 'get');
-    const sent = message('größe', { orderingKey: 'schlüssel', body: '{"fish":"\u{1f41f}"}' });
-    await transport.publish(TOPIC, [sent]);
-    expect(data).not.toHaveBeenCalled();
-    expect((await receive(source, 1))[0].message).toMatchObject(sent);
   });
 
   test('whatever a stranger publishes can be stored', async () => {

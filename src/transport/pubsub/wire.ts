@@ -12,23 +12,10 @@ const DEAD_ERROR = 'CloudPubSubDeadLetterSourceDeliveryErrorMessage';
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what `isStorable` refuses.
 const UNSTORABLE = /[\0\x1e\x1f]/g;
 
-export class Outgoing {
-  readonly body: string;
-  readonly bodyBytes: number;
+export interface Outgoing {
+  readonly data: Buffer;
   readonly attributes: Record<string, string>;
   readonly orderingKey: string;
-
-  constructor(body: string, attributes: Record<string, string>, orderingKey: string) {
-    this.body = body;
-    this.bodyBytes = Buffer.byteLength(body);
-    this.attributes = attributes;
-    this.orderingKey = orderingKey;
-  }
-
-  /** For a client that encodes the message itself, as it does over REST. */
-  get data(): Buffer {
-    return Buffer.from(this.body);
-  }
 }
 
 interface Incoming {
@@ -56,7 +43,7 @@ export function toWire(message: Message, { namespace, prefix }: Naming): Outgoin
     // A UTF-16 unit takes at most three bytes.
     if (deadLetter.error) attributes[DEAD_ERROR] = deadLetter.error.slice(0, MAX_ATTRIBUTE_BYTES / 3).toWellFormed();
   }
-  return new Outgoing(message.body, attributes, orderingKey);
+  return { data: Buffer.from(message.body), attributes, orderingKey };
 }
 
 export function deliveryOf(incoming: Incoming, naming: Naming): Delivery {
