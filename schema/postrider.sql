@@ -286,10 +286,11 @@ create table postrider.log (
   keyed boolean not null,
   types text[],
   message_ids bigint[] not null,
-  message_span int8range not null,
+  message_span int8range,
   PRIMARY KEY (topic_id, "position")
 );
-CREATE INDEX log_by_span ON postrider.log USING gist (message_span);
+CREATE INDEX log_by_message ON postrider.log USING btree ((message_ids[1])) WHERE (size = 1);
+CREATE INDEX log_by_span ON postrider.log USING gist (message_span) WHERE (size > 1);
 CREATE TRIGGER note_release AFTER DELETE ON postrider.log REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.messages (
@@ -514,7 +515,7 @@ create table postrider.webhook_attempts (
   event_stems text[] collate "C" not null,
   url text,
   PRIMARY KEY (subscription_id, succeeded, id)
-) with (fillfactor=80);
+) with (fillfactor=65);
 CREATE INDEX webhook_attempts_by_age ON postrider.webhook_attempts USING btree (succeeded, recorded_at);
 CREATE INDEX webhook_attempts_by_event ON postrider.webhook_attempts USING gin (event_stems);
 CREATE INDEX webhook_attempts_by_span ON postrider.webhook_attempts USING gist (message_span);
@@ -546,7 +547,7 @@ create table postrider.webhook_routings (
   message_span int8range not null,
   delays integer[],
   PRIMARY KEY (registry, routed_at, id)
-) with (fillfactor=80);
+) with (fillfactor=65);
 CREATE INDEX webhook_routings_by_span ON postrider.webhook_routings USING gist (message_span);
 CREATE TRIGGER note_release AFTER DELETE ON postrider.webhook_routings REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION postrider.note_release();
 
@@ -691,23 +692,26 @@ CREATE OR REPLACE FUNCTION postrider.admit(p_source text, p_types text[], p_ids 
 AS $function$
 declare
   v_given text := p_event_ids[cardinality(p_event_ids)];
+  v_id text;
   v_derived text[];
   v_copies bigint[] := '{}';
 begin
   insert into postrider.caller_event_ids (source, id, used_at, types, organization)
   select p_source, unnest(p_event_ids), postrider.now(), p_types, p_organization
-  where not exists (select from postrider.caller_event_ids where source = p_source and id = any (p_event_ids));
+  where not exists (select from postrider.used_ids(p_source, p_event_ids));
   if found then return p_ids; end if;
 
   v_derived := array(select postrider.derived_id(v_given, type, p_organization) from unnest(p_types) type);
-  perform from postrider.caller_event_ids where source = p_source and id = any (p_event_ids || v_derived)
-    and (id = any (v_derived) or types is null or types && p_types
-      and (organization is not distinct from p_organization or organization = postrider.hashed_organization(p_organization)));
+  perform from postrider.used_ids(p_source, p_event_ids || v_derived)
+  where id = any (v_derived) or types is null or types && p_types
+    and (organization is not distinct from p_organization or organization = postrider.hashed_organization(p_organization));
   if not found then
     insert into postrider.caller_event_ids (source, id, used_at, types, organization)
     select p_source, unnest(v_derived), postrider.now(), p_types, p_organization;
     -- A repeat of this emit must find the given id taken for as long as the derived one is remembered.
-    update postrider.caller_event_ids set used_at = postrider.now() where source = p_source and id = any (p_event_ids);
+    foreach v_id in array p_event_ids loop
+      update postrider.caller_event_ids set used_at = postrider.now() where source = p_source and id = v_id;
+    end loop;
     v_copies := postrider.store_renamed(p_ids, p_types, v_derived, v_given);
   end if;
   perform postrider.delete_messages(p_ids);
@@ -1587,8 +1591,9 @@ begin
   select array_agg(id), array_agg(message_id) into v_letters, v_owed
   from postrider.dead_letters where consumer_id = p_consumer and message_id = any (p_ids);
   v_owed := v_owed || v_waiting || array(
-    select unnest(postrider.wanted_in(s, l)) from postrider.subscriptions s join postrider.log l using (topic_id)
-    where s.queue_id = v_queue and l.position > s.cursor and l.message_span && v_span intersect select unnest(p_ids));
+    select unnest(postrider.wanted_in(s, l)) from postrider.subscriptions s
+    join postrider.log_between(lower(v_span), upper(v_span) - 1) l using (topic_id)
+    where s.queue_id = v_queue and l.position > s.cursor intersect select unnest(p_ids));
   v_keys := array(
     select key from unnest(p_ids, p_keys) e(id, key) group by key
     having bool_or(id in (select unnest(v_owed))) and not bool_or(id in (select unnest(v_in_hand)))
@@ -2207,23 +2212,6 @@ begin
   return v_done;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.is_replayed(i postrider.inbox, p_time timestamp with time zone)
- RETURNS boolean
- LANGUAGE sql
- STABLE
-AS $function$
-  select i.outcome is distinct from 'erased' and exists (
-    select from postrider.consumer_replays r
-    where r.consumer_id = i.consumer_id and p_time >= r.since and case
-      when i.handled_at < r.requested_at then r.reprocess or (i.outcome in ('out_of_order', 'discarded', 'expired')
-        and not exists (select from postrider.earlier_handlings h where h.consumer_id = i.consumer_id and h.key = i.key))
-      -- It was waiting when the replay began, and so ran before an earlier event of its key was reprocessed.
-      else r.reprocess and exists (
-        select from postrider.inbox e join postrider.earlier_handlings h using (consumer_id, key)
-        where e.consumer_id = i.consumer_id and e.order_key = i.order_key
-          and (e.event_time, e.key) < (i.event_time, i.key) and e.handled_at > i.handled_at) end)
-$function$;
-
 CREATE OR REPLACE FUNCTION postrider.is_wanted(p_wanted text[], p_type text)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -2300,7 +2288,9 @@ begin
   return query
   select b.position, b.failures, b.interruptions, postrider.epoch_milliseconds(b.enqueued_at), b.key is not null,
     coalesce(m.ids, array_to_string(b.message_ids, ',')), m.packed
-  from postrider.batches b, postrider.packed_at(case when p_with_messages then b.message_ids end) m
+  from postrider.batches b, lateral (
+    select string_agg(id::text, ',') as ids, string_agg(postrider.packed(m), chr(30)) as packed
+    from postrider.messages_at(b.message_ids) m where p_with_messages) m
   where b.lease = p_lease order by b.position;
 end $function$;
 
@@ -2332,11 +2322,17 @@ $function$;
 
 CREATE OR REPLACE FUNCTION postrider.linked_messages(p_source text, p_versions text)
  RETURNS SETOF postrider.messages
- LANGUAGE sql
- STABLE
+ LANGUAGE plpgsql
+ STABLE STRICT ROWS 2
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
-  select * from postrider.messages where versions = p_versions and source = p_source and addressed_to is null and dead_letter is null
-$function$;
+begin
+  return query
+  select * from postrider.messages where versions = p_versions and source = p_source and addressed_to is null and dead_letter is null;
+end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.list_topic(p_topic integer, p_from bigint, p_length integer, p_since timestamp with time zone, p_types text[], p_published timestamp with time zone[], p_stored timestamp with time zone[], p_positions bigint[], p_with_message_ids boolean)
  RETURNS TABLE(o_source text, o_type text, o_published_at timestamp with time zone, o_stored_at timestamp with time zone, o_position bigint, o_ids text, o_versions json, o_message_ids json)
@@ -2370,6 +2366,16 @@ begin
   perform from postrider.queues where id = p_queue for no key update;
   return found;
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.log_between(p_first bigint, p_last bigint)
+ RETURNS SETOF postrider.log
+ LANGUAGE sql
+ STABLE
+AS $function$
+  select * from postrider.log where size > 1 and message_span && int8range(p_first, p_last, '[]')
+  union all
+  select * from postrider.log where size = 1 and message_ids[1] between p_first and p_last
+$function$;
 
 CREATE OR REPLACE FUNCTION postrider.major_of(p_type text)
  RETURNS numeric
@@ -2499,22 +2505,21 @@ AS $function$
     m.type, m.key, m.event_id, m.source, m.organization, m.subject, m.body, m.addressed_to, m.dead_letter, m.versions)
 $function$;
 
-CREATE OR REPLACE FUNCTION postrider.packed_at(p_ids bigint[])
+CREATE OR REPLACE FUNCTION postrider.packed_in(p_pieces int8multirange[])
  RETURNS TABLE(ids text, packed text)
- LANGUAGE sql
+ LANGUAGE plpgsql
  STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
-  select m.* from (
-    -- A backlog's ids mostly follow on, and one scan of a range costs half of a lookup for each.
-    select cardinality(p_ids) > 1 and p_ids[cardinality(p_ids)] - p_ids[1] = cardinality(p_ids) - 1
-      and p_ids = array(select generate_series(p_ids[1], p_ids[cardinality(p_ids)])) as consecutive
-    offset 0) shape, lateral (
-    select string_agg(id::text, ','), string_agg(either.packed, chr(30)) from (
-      (select id, postrider.packed(m) from postrider.messages m
-        where shape.consecutive and id between p_ids[1] and p_ids[cardinality(p_ids)] order by id)
-      union all
-      select m.id, postrider.packed(m) from postrider.messages_at(p_ids) m where not shape.consecutive) either) m
-$function$;
+begin
+  return query select found.* from unnest(p_pieces) piece, lateral (
+    select string_agg(m.id::text, ','), string_agg(postrider.packed(m), chr(30)) from (select unnest(piece)) ranges(r), lateral (
+      select * from postrider.messages where id >= lower(r) and id < upper(r) offset 0) m
+    having count(*) > 0) found;
+end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.pass_on(p_queue bigint, OUT o_ids bigint[], OUT o_more boolean)
  RETURNS record
@@ -2596,11 +2601,17 @@ declare
 begin
   if coalesce(cardinality(p_ids), 0) = 0 then return; end if;
   v_topic := postrider.topic_id(p_domain, p_topic);
-  if p_types is null then p_types := array(select distinct type from postrider.messages_at(p_ids)); end if;
+  if p_topic = 'platform.external.v1' then
+    -- Its one reader wants every type, so it needs no list of them.
+    p_types := null;
+  elsif p_types is null then
+    p_types := array(select distinct type from postrider.messages_at(p_ids));
+  end if;
   -- Held until commit, so positions become visible in order and a cursor can skip nothing.
   perform pg_advisory_xact_lock(hashtext('postrider topic'), v_topic);
   insert into postrider.log (topic_id, position, published_at, bytes, keyed, types, message_ids, message_span)
-  values (v_topic, postrider.topic_head(v_topic) + 1, postrider.now(), p_bytes, p_keyed, p_types, p_ids, postrider.span(p_ids));
+  values (v_topic, postrider.topic_head(v_topic) + 1, postrider.now(), p_bytes, p_keyed, p_types, p_ids,
+    case when cardinality(p_ids) > 1 then postrider.span(p_ids) end);
   -- Readers of a few events listen for their names, so that one which nobody wants wakes nobody.
   perform postrider.wake(concat_ws('/', p_domain, p_topic, left(postrider.event_name(type), 200)))
   from unnest(p_types || null::text) type;
@@ -2734,7 +2745,7 @@ begin
           select id from postrider.webhook_attempts where subscription_id = p_subscription and succeeded = outcome
           order by id desc limit 1) last) for update skip locked)
       and (recorded_at between v_now - interval '60000 ms' and v_now and message_span @> v_span and event_stems @> p_stems
-        and url is not distinct from p_url and cardinality(ages) * 22 + coalesce(pg_column_size(excerpts), 0) < 1000) is true;
+        and url is not distinct from p_url and cardinality(ages) * 22 + coalesce(pg_column_size(excerpts), 0) < 700) is true;
     if found then return true; end if;
     v_span := postrider.span_with_room(p_message_ids);
   end if;
@@ -2792,7 +2803,7 @@ begin
       select ctid from (
         select ctid, * from postrider.webhook_routings
         where registry = p_registry and routed_at between v_now - interval '60000 ms' and v_now order by routed_at desc limit 16) recent
-      where origin = 'topic' and message_span @> v_span and selection_ids = p_selections and cardinality(message_ids) < 90 limit 1);
+      where origin = 'topic' and message_span @> v_span and selection_ids = p_selections and cardinality(message_ids) < 56 limit 1);
     if found then return; end if;
   end if;
   insert into postrider.webhook_routings (routed_at, registry, origin, selection_ids, message_ids, message_span)
@@ -3086,13 +3097,20 @@ end $function$;
 CREATE OR REPLACE FUNCTION postrider.reopen(p_consumer integer, p_keys uuid[], p_times double precision[])
  RETURNS SETOF uuid
  LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
 begin
   if not exists (select from postrider.consumer_replays where consumer_id = p_consumer) then return; end if;
   return query with reopened as (
-    delete from postrider.inbox i using unnest(p_keys, p_times) e(key, time)
-    where i.consumer_id = p_consumer and i.key = e.key and postrider.is_replayed(i, to_timestamp(e.time / 1000))
-    returning i.*),
+    delete from postrider.inbox where ctid = any (array(
+      select (
+        select ctid from postrider.inbox i where i.consumer_id = p_consumer and i.key = e.key
+          and exists (select from postrider.replays_of(i, to_timestamp(e.time / 1000))))
+      from unnest(p_keys, p_times) e(key, time)))
+    returning *),
   kept as (
     insert into postrider.earlier_handlings select handled_at, key, consumer_id, attempt from reopened where outcome is null
     on conflict do nothing)
@@ -3104,8 +3122,24 @@ CREATE OR REPLACE FUNCTION postrider.replace_first(p_text text, p_old text, p_ne
  LANGUAGE sql
  IMMUTABLE
 AS $function$
-  select case strpos(p_text, p_old) when 0 then p_text
-    else overlay(p_text placing p_new from strpos(p_text, p_old) for length(p_old)) end
+  select coalesce(
+    split_part(p_text, p_old, 1) || p_new || right(p_text, 1 - nullif(strpos(p_text, p_old), 0) - length(p_old)), p_text)
+$function$;
+
+CREATE OR REPLACE FUNCTION postrider.replays_of(i postrider.inbox, p_time timestamp with time zone)
+ RETURNS SETOF postrider.consumer_replays
+ LANGUAGE sql
+ STABLE
+AS $function$
+  select * from postrider.consumer_replays r
+  where r.consumer_id = i.consumer_id and p_time >= r.since and i.outcome is distinct from 'erased' and case
+    when i.handled_at < r.requested_at then r.reprocess or (i.outcome in ('out_of_order', 'discarded', 'expired')
+      and not exists (select from postrider.earlier_handlings h where h.consumer_id = i.consumer_id and h.key = i.key offset 0))
+    -- It was waiting when the replay began, and so ran before an earlier event of its key was reprocessed.
+    else r.reprocess and exists (
+      select from postrider.inbox e join postrider.earlier_handlings h using (consumer_id, key)
+      where e.consumer_id = i.consumer_id and e.order_key = i.order_key
+        and (e.event_time, e.key) < (i.event_time, i.key) and e.handled_at > i.handled_at) end
 $function$;
 
 CREATE OR REPLACE FUNCTION postrider.reschedule(p_queue bigint, p_since timestamp with time zone, p_removed bigint DEFAULT 0, p_taken_at timestamp with time zone DEFAULT NULL::timestamp with time zone)
@@ -3172,7 +3206,10 @@ CREATE OR REPLACE FUNCTION postrider.revise_messages(p_ids bigint[], p_old text,
  LANGUAGE plpgsql
 AS $function$
 begin
-  update postrider.messages set body = postrider.replace_first(body, p_old, p_new), stored_at = p_stored_at
+  -- "||" fetches a large body once, where each use of the column would fetch it again.
+  update postrider.messages
+  set body = (select postrider.replace_first(whole, p_old, p_new) from (select body || '' as whole offset 0) fetched),
+    stored_at = p_stored_at
   where id = any (p_ids) and body <> '"erased"';
 end $function$;
 
@@ -3918,6 +3955,15 @@ begin
   insert into postrider.rate_limits values (p_name, r.untils || o_until, r.uses || o_granted)
   on conflict (name) do update set untils = excluded.untils, uses = excluded.uses;
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.used_ids(p_source text, p_ids text[])
+ RETURNS SETOF postrider.caller_event_ids
+ LANGUAGE sql
+ STABLE
+AS $function$
+  select used.* from unnest(p_ids) u,
+    lateral (select * from postrider.caller_event_ids where source = p_source and id = u offset 0) used
+$function$;
 
 CREATE OR REPLACE FUNCTION postrider.uuid_v7()
  RETURNS uuid
