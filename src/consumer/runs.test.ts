@@ -108,7 +108,7 @@ test('consumers of the same events read them once, and each handler has its own 
     noteAdded,
     notes(1000).map(({ data }) => ({ data: { lines: [data] } })),
   );
-  const count = statements(/packed_at/);
+  const count = statements(/packed_in/);
   await farm.runDue();
   expect([count(), ...sums]).toEqual([1, 499_500, 499_500, 499_500]);
 });

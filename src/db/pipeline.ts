@@ -1,10 +1,10 @@
 import type pg from 'pg';
+import { afterThisTurn } from '../support/turn.js';
 import { ALLOW_COMMIT, EndedByHand } from './commit-guard.js';
 import type { Loan } from './database.js';
 import { explainMissingSchema, isFromServer } from './errors.js';
 import { type Statement, sendTogether } from './pipelined-query.js';
 import type { ScriptResult } from './script.js';
-import { writeAtEndOfTurn } from './turn-writes.js';
 
 const BEGIN: Statement = { text: 'begin', values: [] };
 const GUARDED_COMMIT = `${ALLOW_COMMIT}; commit`;
@@ -107,7 +107,7 @@ export class Pipeline {
 
   #inTurn<T>(send: () => Promise<T>, afterFailure: (error: unknown) => unknown = this.#failOnServer): Promise<T> {
     const begin = (): Promise<T> => {
-      if (this.#amongMany) writeAtEndOfTurn(this.#loan.client);
+      if (this.#amongMany) this.#holdWrites();
       return send();
     };
     const sent = this.#last
@@ -115,6 +115,13 @@ export class Pipeline {
       : begin();
     this.#last = sent.then(ignore, afterFailure);
     return sent;
+  }
+
+  /** Each write wakes a server process that can take our core and its caches, so all answers are dealt with first. */
+  #holdWrites(): void {
+    const { stream } = this.#loan.client.connection;
+    stream.cork?.();
+    afterThisTurn(() => stream.uncork?.());
   }
 
   /** An application's older pg does not tell. */

@@ -6,11 +6,10 @@ const SMOOTHING = 0.1;
 
 /** How much a worker should take: large batches for fast handlers, and no more than it can start for slow ones. */
 export class Prefetch {
-  /** The last lease had several messages of one key. */
-  inRuns = false;
   readonly #worker: { readonly concurrency: number; readonly groupSize: number };
   #duration: number | undefined;
   #heldCharacters = 0;
+  #inRuns = false;
 
   constructor(worker: { readonly concurrency: number; readonly groupSize: number }) {
     this.#worker = worker;
@@ -23,6 +22,11 @@ export class Prefetch {
   observe(milliseconds: number): void {
     const average = this.#duration ?? milliseconds;
     this.#duration = average + SMOOTHING * (milliseconds - average);
+  }
+
+  /** Whether the latest lease has several messages of one key. */
+  observeRuns(inRuns: boolean): void {
+    this.#inRuns = inRuns;
   }
 
   forget(): void {
@@ -44,6 +48,6 @@ export class Prefetch {
     if (groups < Math.max(1, ahead / 2)) return 0;
     const most = Math.max(MAX_TAKE, groupSize);
     // A lease of runs is one group after another. With half of the keys in each, two leases are worked on at once.
-    return Math.min(groups * groupSize, this.inRuns && concurrency > 1 ? Math.ceil(most / 2) : most);
+    return Math.min(groups * groupSize, this.#inRuns && concurrency > 1 ? Math.ceil(most / 2) : most);
   }
 }

@@ -119,7 +119,7 @@ export class Worker<Result extends Outcome = Outcome> implements Job {
     const first = runs?.first ?? lease.deliveries;
     const size = sizeOf(lease.deliveries);
     this.#prefetch.hold(size);
-    this.#prefetch.inRuns = runs !== undefined;
+    this.#prefetch.observeRuns(runs !== undefined);
     this.#taken.track(
       new Promise<void>((resolve) => {
         const held: HeldLease<Result> = new HeldLease(lease, askedAt, stopped, {

@@ -1,7 +1,7 @@
 import { StringDecoder } from 'node:string_decoder';
-import { setImmediate } from 'node:timers';
 // Bun replaces the bare name with a stub that cannot send.
 import { Agent, type Dispatcher } from 'undici/index.js';
+import { afterThisTurn } from '../support/turn.js';
 import { type DialOptions, guardedDialer } from './dialer.js';
 import { EgressError, type FailureCause, toEgressError } from './failure.js';
 
@@ -49,7 +49,7 @@ export class EgressClient {
   post({ origin, path, headers, body }: EgressRequest): Promise<Reply> {
     return new Promise((resolve) => {
       // undici frees the connection in an immediate of its own. Ours comes after it, or the next request would open another.
-      const answer = (reply: Reply): void => process.nextTick(setImmediate, resolve, reply);
+      const answer = (reply: Reply): void => process.nextTick(afterThisTurn, () => resolve(reply));
       this.#agent.dispatch({ method: 'POST', origin, path, headers, body }, new Exchange(this.#timeout, answer));
     });
   }

@@ -101,9 +101,9 @@ describeWithPostgres('with concurrent transactions', () => {
     const received = collect(farm, [noteAdded]);
     await farm.start();
     const late = await stored(database, farm, notes(1, -1));
-    // Full batches make the relay try to move its scan floor at every fourth round.
-    await commit(farm, noteAdded, notes(11_000));
-    await expect.poll(() => received.length).toBe(11_000);
+    // Full batches make the relay move its scan floor at every round.
+    await commit(farm, noteAdded, notes(5000));
+    await expect.poll(() => received.length).toBe(5000);
     await late.commit();
     await farm.runDue();
     expect(received.at(-1).data.n).toBe(-1);

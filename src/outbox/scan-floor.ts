@@ -3,8 +3,6 @@ import { survivors } from '../db/writers.js';
 import { messageWriters } from '../delivery/queue/stored.js';
 
 const LOOK_INTERVAL = 250;
-/** A backlog leaves dead rows faster, so there it also looks after this many rounds. */
-const FULL_ROUNDS_PER_LOOK = 4;
 const FULL_SWEEP_INTERVAL = 60_000;
 
 /**
@@ -20,7 +18,6 @@ export class ScanFloor {
   /** No position up to this one can still appear. */
   #final = 0;
   #candidate: { readonly position: number; readonly writers: readonly string[] } | undefined;
-  #fullRounds = 0;
   #lookedAt = 0;
   #sweptAt = performance.now();
 
@@ -44,9 +41,9 @@ export class ScanFloor {
   async advance(last: number | null, more: boolean): Promise<void> {
     this.#floor = Math.max(this.#floor, Math.min(this.#final, more ? (last ?? 0) : this.#final) + 1);
     this.#highest = Math.max(this.#highest, last ?? 0);
-    const due =
-      (more && this.#fullRounds++ % FULL_ROUNDS_PER_LOOK === 0) || performance.now() - this.#lookedAt > LOOK_INTERVAL;
-    if (due && this.#final < this.#highest) await this.#lookAtWriters();
+    if (this.#final < this.#highest && (more || performance.now() - this.#lookedAt > LOOK_INTERVAL)) {
+      await this.#lookAtWriters();
+    }
   }
 
   async #lookAtWriters(): Promise<void> {

@@ -5,9 +5,6 @@ import { DeliveryError } from './errors.js';
 interface NodeRequest extends AsyncIterable<unknown> {
   readonly headers: Readonly<Record<string, string | readonly string[] | undefined>>;
   readonly readableEnded: boolean;
-  readonly readableLength?: number;
-  read?(): unknown;
-  resume?(): unknown;
   /** Left by a body parser. */
   readonly body?: unknown;
   readonly rawBody?: unknown;
@@ -49,14 +46,7 @@ export function bearerOf(request: AnyRequest): string | undefined {
 /** The body as it was sent. Reading stops at the limit. */
 export async function readBody(request: AnyRequest, maxBytes: number): Promise<Uint8Array> {
   const tooLarge = (): Error => new DeliveryError(413, `The body is larger than the limit of ${maxBytes} bytes`);
-  const stated = Number(headerOf(request, 'content-length'));
-  if (stated > maxBytes) throw tooLarge();
-  // A small body mostly comes with its headers, and needs no iterator.
-  if (stated > 0 && !isWeb(request) && request.readableLength === stated) {
-    const whole = request.read?.() as Uint8Array;
-    request.resume?.();
-    return whole;
-  }
+  if (Number(headerOf(request, 'content-length')) > maxBytes) throw tooLarge();
   const source = chunksOf(request);
   const chunks: Uint8Array[] = [];
   let size = 0;

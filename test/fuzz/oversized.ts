@@ -42,7 +42,7 @@ const READERS = {
   bearer: (text) => bearerOf({ headers: { authorization: `Bearer ${text}` } }),
   retryAfter: (text) => retryAfterDelay(text, 1),
   error: (text) => describeError(new Error(text)),
-  header: (text) => readPostedEvents(new Headers({ 'ce-id': text }), '{}', MIB),
+  header: (text) => readPostedEvents({ headers: new Headers({ 'ce-id': text }) }, '{}', MIB),
 };
 // A pattern that backtracks would take minutes on a run this long that fails at its end.
 for (const [name, read] of Object.entries(READERS)) {

@@ -117,6 +117,7 @@ function loggedIn(first: number, last: number): Sql {
 
 /** A query for the ids in a range that a table holds, and perhaps others. */
 function heldBy({ name, many, spanned }: Holder, first: number, last: number): Sql {
+  // Only some of its rows have a span.
   if (name === 'postrider.log') return loggedIn(first, last);
   if (!many) return sql`select message_id from ${raw(name)} where message_id between ${first} and ${last}`;
   const reaching = spanned
