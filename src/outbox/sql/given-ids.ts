@@ -57,36 +57,54 @@ begin
 end $$;
 
 -- One lookup for each id. With "id = any", a plan that was made for an empty table reads all ids of the source.
-create or replace function postrider.used_ids(p_source text, p_ids text[]) returns setof postrider.caller_event_ids
-language sql stable as $$
-  select used.* from unnest(p_ids) u,
-    lateral (select * from postrider.caller_event_ids where source = p_source and id = u offset 0) used
-$$;
+create or replace function postrider.used_id(p_source text, p_id text) returns setof postrider.caller_event_ids
+language sql stable as $$ select * from postrider.caller_event_ids where source = p_source and id = p_id offset 0 $$;
 
--- Returns the messages to publish for one emit whose id was given: its own if its ids are new, none if it repeats an
--- emit of the same type and organization, and otherwise copies under derived ids. The caller holds the relay's lock.
-create or replace function postrider.admit(p_source text, p_types text[], p_ids bigint[], p_event_ids text[], p_organization text)
-returns bigint[] language plpgsql as $$
+-- Notes the ids of these messages as used, unless one of them is used already or stands twice.
+create or replace function postrider.take_ids(p_source text, p_types text[], p_ids bigint[]) returns boolean
+language plpgsql as $$
+begin
+  with given as materialized (select event_id, organization from postrider.messages_at(p_ids))
+  insert into postrider.caller_event_ids (source, id, used_at, types, organization)
+  select p_source, event_id, (select postrider.now()), p_types, organization from given
+  where (select count(distinct event_id) = count(*) from given)
+    and not exists (select from given, postrider.used_id(p_source, event_id));
+  return found;
+end $$;
+
+-- Returns the messages to publish for emits whose ids were given. An emit keeps its own if its ids are new, has none if
+-- it repeats one of the same type and organization, and otherwise gets copies under derived ids.
+-- The caller holds the relay's lock.
+create or replace function postrider.admit_emits(p_source text, p_types text[], p_ids bigint[]) returns bigint[]
+language plpgsql as $$
 declare
-  v_given text := p_event_ids[cardinality(p_event_ids)];
+  v_versions int := cardinality(p_types);
+  v_event_ids text[];
+  v_organization text;
+  v_given text;
   v_id text;
   v_derived text[];
   v_copies bigint[] := '{}';
 begin
-  insert into postrider.caller_event_ids (source, id, used_at, types, organization)
-  select p_source, unnest(p_event_ids), postrider.now(), p_types, p_organization
-  where not exists (select from postrider.used_ids(p_source, p_event_ids));
-  if found then return p_ids; end if;
+  if postrider.take_ids(p_source, p_types, p_ids) then return p_ids; end if;
+  if cardinality(p_ids) > v_versions then
+    for i in 1..cardinality(p_ids) by v_versions loop
+      v_copies := v_copies || postrider.admit_emits(p_source, p_types, p_ids[i:i + v_versions - 1]);
+    end loop;
+    return v_copies;
+  end if;
 
-  v_derived := array(select postrider.derived_id(v_given, type, p_organization) from unnest(p_types) type);
-  perform from postrider.used_ids(p_source, p_event_ids || v_derived)
+  select array_agg(event_id), min(organization) into v_event_ids, v_organization from postrider.messages_at(p_ids);
+  v_given := v_event_ids[v_versions];
+  v_derived := array(select postrider.derived_id(v_given, type, v_organization) from unnest(p_types) type);
+  perform from unnest(v_event_ids || v_derived) u, postrider.used_id(p_source, u)
   where id = any (v_derived) or types is null or types && p_types
-    and (organization is not distinct from p_organization or organization = postrider.hashed_organization(p_organization));
+    and (organization is not distinct from v_organization or organization = postrider.hashed_organization(v_organization));
   if not found then
     insert into postrider.caller_event_ids (source, id, used_at, types, organization)
-    select p_source, unnest(v_derived), postrider.now(), p_types, p_organization;
+    select p_source, unnest(v_derived), postrider.now(), p_types, v_organization;
     -- A repeat of this emit must find the given id taken for as long as the derived one is remembered.
-    foreach v_id in array p_event_ids loop
+    foreach v_id in array v_event_ids loop
       update postrider.caller_event_ids set used_at = postrider.now() where source = p_source and id = v_id;
     end loop;
     v_copies := postrider.store_renamed(p_ids, p_types, v_derived, v_given);

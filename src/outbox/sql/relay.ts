@@ -10,7 +10,6 @@ create or replace function postrider.relay(p_source text, p_from bigint, p_syste
 language plpgsql ${INDEXES_ONLY} as $$
 declare
   v_row record;
-  v_emit record;
   v_ids bigint[];
   v_moved tid[];
   v_bytes int := 0;
@@ -37,16 +36,7 @@ begin
       perform postrider.revise_messages(v_ids, ',"time":"' || postrider.event_time(v_row.written_at),
         ',"time":"' || postrider.event_time(v_row.committed_at), v_row.committed_at);
     end if;
-    if v_row.has_caller_ids then
-      v_ids := '{}';
-      for v_emit in
-        select array_agg(u.id order by n) as ids, array_agg(m.event_id order by n) as event_ids, min(m.organization) as organization
-        from unnest(v_row.message_ids) with ordinality u(id, n), postrider.message(u.id) m
-        group by (n - 1) / cardinality(v_row.types) order by min(n)
-      loop
-        v_ids := v_ids || postrider.admit(p_source, v_row.types, v_emit.ids, v_emit.event_ids, v_emit.organization);
-      end loop;
-    end if;
+    if v_row.has_caller_ids then v_ids := postrider.admit_emits(p_source, v_row.types, v_ids); end if;
     v_all := v_all || v_ids;
     if v_row.external_types = v_row.types then
       v_external := v_external || v_ids;

@@ -23,18 +23,14 @@ $$;
 create or replace function postrider.store_messages(p_packed text, p_at timestamptz default postrider.now())
 returns bigint[] language plpgsql as $$
 declare
-  v_packed text;
-  f text[];
-  v_id bigint;
   v_ids bigint[];
 begin
-  foreach v_packed in array string_to_array(p_packed, chr(30)) loop
-    f := string_to_array(v_packed, chr(31), '');
+  with stored as (
     ${INSERT_MESSAGE}
-    values (p_at, coalesce(f[1], ''), f[2], coalesce(f[3], ''), coalesce(f[4], ''), f[5], f[6], f[7], f[8], f[9], coalesce(f[10], ''))
-    returning id into v_id;
-    v_ids := v_ids || v_id;
-  end loop;
+    select p_at, coalesce(f[1], ''), f[2], coalesce(f[3], ''), coalesce(f[4], ''), f[5], f[6], f[7], f[8], f[9], coalesce(f[10], '')
+    from (select string_to_array(string_to_table(p_packed, chr(30)), chr(31), '') as f offset 0) fields
+    returning id)
+  select array_agg(id) into v_ids from stored;
   return v_ids;
 end $$;
 
