@@ -10,6 +10,7 @@ import { AUDIT } from './sql/audit.js';
 import { ERASURE } from './sql/erasure.js';
 import { GOOGLE } from './sql/google.js';
 import { HISTORY } from './sql/history.js';
+import { HOLDING } from './sql/holding.js';
 import { PUSH } from './sql/push.js';
 import { REGISTRY } from './sql/registry.js';
 import { ROUTING } from './sql/routing.js';
@@ -19,5 +20,18 @@ import { SELECTION } from './sql/selection.js';
 export const webhooksSchema: SchemaPart = {
   name: 'webhooks',
   migrations: [tables, endpointHealth, selections, growingRows],
-  functions: [PRIORITY, PASS_ON, REGISTRY, SELECTION, APPENDING, HISTORY, ROUTING, PUSH, GOOGLE, AUDIT, ERASURE],
+  functions: [
+    PRIORITY,
+    PASS_ON,
+    REGISTRY,
+    SELECTION,
+    APPENDING,
+    HISTORY,
+    ROUTING,
+    PUSH,
+    GOOGLE,
+    AUDIT,
+    ERASURE,
+    HOLDING,
+  ],
 };

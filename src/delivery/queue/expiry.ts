@@ -17,8 +17,8 @@ interface Holder {
   readonly name: string;
   /** Its rows hold `message_ids`, not one `message_id`. */
   readonly many: boolean;
-  /** It has an indexed `message_span`, by which the rows that reach into a range are found exactly. */
-  readonly spanned: boolean;
+  /** It has a function `<table>_between`, which finds the rows that reach into a range of ids through an index. */
+  readonly searchable: boolean;
 }
 
 /** A range of ids, the wider one that also has the other versions of its linked messages, and its last old message. */
@@ -40,7 +40,8 @@ export function messageExpiry(db: Database): Chore[] {
       select count(*) as "offTopic", (select stored_at from postrider.messages where id = ${stretch.last})
         > (select postrider.now()) - (select min(postrider.retention_of(t)) from postrider.topics t) as young
       from (
-        ${idsIn(stretch.first, stretch.last)} except ${loggedIn(stretch.first, stretch.last)}) ids`);
+        ${idsIn(stretch.first, stretch.last)} except
+        select unnest(message_ids) from postrider.log_between(${stretch.first}, ${stretch.last})) ids`);
     const removed = offTopic === 0 ? 0 : await deleteUnheld(db, stretch);
     const early = young && offTopic <= stretch.size / 10;
     return { last: stretch.lastOld, kept: stretch.size - removed, removed, early };
@@ -111,19 +112,12 @@ function idsIn(first: number, last: number): Sql {
   return sql`select id from postrider.messages where id between ${first} and ${last}`;
 }
 
-function loggedIn(first: number, last: number): Sql {
-  return sql`select unnest(message_ids) from postrider.log_between(${first}, ${last})`;
-}
-
 /** A query for the ids in a range that a table holds, and perhaps others. */
-function heldBy({ name, many, spanned }: Holder, first: number, last: number): Sql {
-  // Only some of its rows have a span.
-  if (name === 'postrider.log') return loggedIn(first, last);
-  if (!many) return sql`select message_id from ${raw(name)} where message_id between ${first} and ${last}`;
-  const reaching = spanned
-    ? sql`message_span && int8range(${first}, ${last}, '[]')`
-    : sql`${first} <= any (message_ids) and ${last} >= any (message_ids)`;
-  return sql`select unnest(message_ids) from ${raw(name)} where ${reaching}`;
+function heldBy({ name, many, searchable }: Holder, first: number, last: number): Sql {
+  const table = raw(name);
+  if (!many) return sql`select message_id from ${table} where message_id between ${first} and ${last}`;
+  if (searchable) return sql`select unnest(message_ids) from ${table}_between(${first}, ${last})`;
+  return sql`select unnest(message_ids) from ${table} where ${first} <= any (message_ids) and ${last} >= any (message_ids)`;
 }
 
 const WORTH_VACUUMING_BYTES = 256 * 1024;

@@ -55,7 +55,7 @@ begin
   if p_direct and v_external is null then perform set_config('synchronous_commit', 'off', true); end if;
 
   perform postrider.send(p_source => p_source, p_topic => topic, p_direct => p_direct, p_ids => ids, p_bytes => v_bytes,
-    p_keyed => v_keyed, p_types => v_types)
-  from (values (p_system_topic, v_all), (p_external_topic, v_external)) outlets(topic, ids) where ids is not null;
+    p_keyed => v_keyed, p_types => types)
+  from (values (p_system_topic, v_all, v_types), (p_external_topic, v_external, null)) outlets(topic, ids, types) where ids is not null;
 end $$;
 `;

@@ -6,7 +6,7 @@ export const BLOCK = 1000;
 /** Every table that holds messages, by the name of its column. Batches are asked through `queued_between`. */
 export const HOLDERS = `
   select format('postrider.%I', relname) as name, c.oid, attname = 'message_ids' as many,
-    exists (select from pg_attribute where attrelid = c.oid and attname = 'message_span') as spanned
+    to_regproc(format('postrider.%I', relname || '_between')) is not null as searchable
   from pg_attribute join pg_class c on c.oid = attrelid
   where relnamespace = 'postrider'::regnamespace and relkind = 'r' and attname in ('message_id', 'message_ids')
     and relname <> 'batches'`;

@@ -78,7 +78,7 @@ begin
   select * from postrider.messages where versions = p_versions and source = p_source and addressed_to is null and dead_letter is null;
 end $$;
 
--- A large table that holds messages indexes this as message_span, so that expiry finds the rows that matter to it.
+-- A large table that holds messages indexes this as message_span, for its function <table>_between.
 create or replace function postrider.span(p_ids bigint[]) returns int8range language plpgsql immutable strict as $$
 begin
   if cardinality(p_ids) = 1 then return int8range(p_ids[1], p_ids[1], '[]'); end if;

@@ -1,5 +1,4 @@
 import { INDEXES_ONLY } from '../../../db/schema-part.js';
-import { EXTERNAL_TOPIC } from '../../../event/identity.js';
 import { outboundQueueName } from '../../outlet.js';
 
 export const PUBLISH: string = `
@@ -33,20 +32,16 @@ language sql stable as $$
   select * from postrider.log where size = 1 and message_ids[1] between p_first and p_last
 $$;
 
+-- Unless p_types lists the messages' types, they are looked up. Null keeps no list, for a topic whose readers want every type.
 create or replace function postrider.publish(p_domain text, p_topic text, p_ids bigint[], p_bytes int,
-  p_keyed boolean, p_types text[] default null)
+  p_keyed boolean, p_types text[] default '{}')
 returns void language plpgsql as $$
 declare
   v_topic int;
 begin
   if coalesce(cardinality(p_ids), 0) = 0 then return; end if;
   v_topic := postrider.topic_id(p_domain, p_topic);
-  if p_topic = '${EXTERNAL_TOPIC}' then
-    -- Its one reader wants every type, so it needs no list of them.
-    p_types := null;
-  elsif p_types is null then
-    p_types := array(select distinct type from postrider.messages_at(p_ids));
-  end if;
+  if p_types = '{}' then p_types := array(select distinct type from postrider.messages_at(p_ids)); end if;
   -- Held until commit, so positions become visible in order and a cursor can skip nothing.
   perform pg_advisory_xact_lock(hashtext('postrider topic'), v_topic);
   insert into postrider.log (topic_id, position, published_at, bytes, keyed, types, message_ids, message_span)
@@ -59,7 +54,7 @@ end $$;
 
 -- The way out of a system, described in outlet.ts. Nothing may overtake what waits in the queue.
 create or replace function postrider.send(p_source text, p_topic text, p_direct boolean, p_ids bigint[],
-  p_bytes int default null, p_keyed boolean default true, p_types text[] default null)
+  p_bytes int default null, p_keyed boolean default true, p_types text[] default '{}')
 returns void language plpgsql as $$
 declare
   v_queue text := format('${outboundQueueName('%s', '%s')}', p_source, p_topic);
