@@ -686,30 +686,38 @@ begin
   return exists (select from postrider.consumers where id = p_consumer and not in_gap and gaps_closed = p_gaps_closed);
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.admit(p_source text, p_types text[], p_ids bigint[], p_event_ids text[], p_organization text)
+CREATE OR REPLACE FUNCTION postrider.admit_emits(p_source text, p_types text[], p_ids bigint[])
  RETURNS bigint[]
  LANGUAGE plpgsql
 AS $function$
 declare
-  v_given text := p_event_ids[cardinality(p_event_ids)];
+  v_versions int := cardinality(p_types);
+  v_event_ids text[];
+  v_organization text;
+  v_given text;
   v_id text;
   v_derived text[];
   v_copies bigint[] := '{}';
 begin
-  insert into postrider.caller_event_ids (source, id, used_at, types, organization)
-  select p_source, unnest(p_event_ids), postrider.now(), p_types, p_organization
-  where not exists (select from postrider.used_ids(p_source, p_event_ids));
-  if found then return p_ids; end if;
+  if postrider.take_ids(p_source, p_types, p_ids) then return p_ids; end if;
+  if cardinality(p_ids) > v_versions then
+    for i in 1..cardinality(p_ids) by v_versions loop
+      v_copies := v_copies || postrider.admit_emits(p_source, p_types, p_ids[i:i + v_versions - 1]);
+    end loop;
+    return v_copies;
+  end if;
 
-  v_derived := array(select postrider.derived_id(v_given, type, p_organization) from unnest(p_types) type);
-  perform from postrider.used_ids(p_source, p_event_ids || v_derived)
+  select array_agg(event_id), min(organization) into v_event_ids, v_organization from postrider.messages_at(p_ids);
+  v_given := v_event_ids[v_versions];
+  v_derived := array(select postrider.derived_id(v_given, type, v_organization) from unnest(p_types) type);
+  perform from unnest(v_event_ids || v_derived) u, postrider.used_id(p_source, u)
   where id = any (v_derived) or types is null or types && p_types
-    and (organization is not distinct from p_organization or organization = postrider.hashed_organization(p_organization));
+    and (organization is not distinct from v_organization or organization = postrider.hashed_organization(v_organization));
   if not found then
     insert into postrider.caller_event_ids (source, id, used_at, types, organization)
-    select p_source, unnest(v_derived), postrider.now(), p_types, p_organization;
+    select p_source, unnest(v_derived), postrider.now(), p_types, v_organization;
     -- A repeat of this emit must find the given id taken for as long as the derived one is remembered.
-    foreach v_id in array p_event_ids loop
+    foreach v_id in array v_event_ids loop
       update postrider.caller_event_ids set used_at = postrider.now() where source = p_source and id = v_id;
     end loop;
     v_copies := postrider.store_renamed(p_ids, p_types, v_derived, v_given);
@@ -2592,7 +2600,7 @@ begin
   return v_low;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.publish(p_domain text, p_topic text, p_ids bigint[], p_bytes integer, p_keyed boolean, p_types text[] DEFAULT NULL::text[])
+CREATE OR REPLACE FUNCTION postrider.publish(p_domain text, p_topic text, p_ids bigint[], p_bytes integer, p_keyed boolean, p_types text[] DEFAULT '{}'::text[])
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
@@ -2601,12 +2609,7 @@ declare
 begin
   if coalesce(cardinality(p_ids), 0) = 0 then return; end if;
   v_topic := postrider.topic_id(p_domain, p_topic);
-  if p_topic = 'platform.external.v1' then
-    -- Its one reader wants every type, so it needs no list of them.
-    p_types := null;
-  elsif p_types is null then
-    p_types := array(select distinct type from postrider.messages_at(p_ids));
-  end if;
+  if p_types = '{}' then p_types := array(select distinct type from postrider.messages_at(p_ids)); end if;
   -- Held until commit, so positions become visible in order and a cursor can skip nothing.
   perform pg_advisory_xact_lock(hashtext('postrider topic'), v_topic);
   insert into postrider.log (topic_id, position, published_at, bytes, keyed, types, message_ids, message_span)
@@ -2920,7 +2923,6 @@ CREATE OR REPLACE FUNCTION postrider.relay(p_source text, p_from bigint, p_syste
 AS $function$
 declare
   v_row record;
-  v_emit record;
   v_ids bigint[];
   v_moved tid[];
   v_bytes int := 0;
@@ -2947,16 +2949,7 @@ begin
       perform postrider.revise_messages(v_ids, ',"time":"' || postrider.event_time(v_row.written_at),
         ',"time":"' || postrider.event_time(v_row.committed_at), v_row.committed_at);
     end if;
-    if v_row.has_caller_ids then
-      v_ids := '{}';
-      for v_emit in
-        select array_agg(u.id order by n) as ids, array_agg(m.event_id order by n) as event_ids, min(m.organization) as organization
-        from unnest(v_row.message_ids) with ordinality u(id, n), postrider.message(u.id) m
-        group by (n - 1) / cardinality(v_row.types) order by min(n)
-      loop
-        v_ids := v_ids || postrider.admit(p_source, v_row.types, v_emit.ids, v_emit.event_ids, v_emit.organization);
-      end loop;
-    end if;
+    if v_row.has_caller_ids then v_ids := postrider.admit_emits(p_source, v_row.types, v_ids); end if;
     v_all := v_all || v_ids;
     if v_row.external_types = v_row.types then
       v_external := v_external || v_ids;
@@ -2975,8 +2968,8 @@ begin
   if p_direct and v_external is null then perform set_config('synchronous_commit', 'off', true); end if;
 
   perform postrider.send(p_source => p_source, p_topic => topic, p_direct => p_direct, p_ids => ids, p_bytes => v_bytes,
-    p_keyed => v_keyed, p_types => v_types)
-  from (values (p_system_topic, v_all), (p_external_topic, v_external)) outlets(topic, ids) where ids is not null;
+    p_keyed => v_keyed, p_types => types)
+  from (values (p_system_topic, v_all, v_types), (p_external_topic, v_external, null)) outlets(topic, ids, types) where ids is not null;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.release_scheduled(p_source text, OUT o_count integer, OUT o_more boolean, OUT o_next_in double precision)
@@ -3356,7 +3349,7 @@ AS $function$
     where p_organization is not null or scope = p_source and subject is not null)
 $function$;
 
-CREATE OR REPLACE FUNCTION postrider.send(p_source text, p_topic text, p_direct boolean, p_ids bigint[], p_bytes integer DEFAULT NULL::integer, p_keyed boolean DEFAULT true, p_types text[] DEFAULT NULL::text[])
+CREATE OR REPLACE FUNCTION postrider.send(p_source text, p_topic text, p_direct boolean, p_ids bigint[], p_bytes integer DEFAULT NULL::integer, p_keyed boolean DEFAULT true, p_types text[] DEFAULT '{}'::text[])
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
@@ -3582,19 +3575,15 @@ CREATE OR REPLACE FUNCTION postrider.store_messages(p_packed text, p_at timestam
  LANGUAGE plpgsql
 AS $function$
 declare
-  v_packed text;
-  f text[];
-  v_id bigint;
   v_ids bigint[];
 begin
-  foreach v_packed in array string_to_array(p_packed, chr(30)) loop
-    f := string_to_array(v_packed, chr(31), '');
+  with stored as (
     insert into postrider.messages
   (stored_at, type, key, event_id, source, organization, subject, addressed_to, versions, dead_letter, body)
-    values (p_at, coalesce(f[1], ''), f[2], coalesce(f[3], ''), coalesce(f[4], ''), f[5], f[6], f[7], f[8], f[9], coalesce(f[10], ''))
-    returning id into v_id;
-    v_ids := v_ids || v_id;
-  end loop;
+    select p_at, coalesce(f[1], ''), f[2], coalesce(f[3], ''), coalesce(f[4], ''), f[5], f[6], f[7], f[8], f[9], coalesce(f[10], '')
+    from (select string_to_array(string_to_table(p_packed, chr(30)), chr(31), '') as f offset 0) fields
+    returning id)
+  select array_agg(id) into v_ids from stored;
   return v_ids;
 end $function$;
 
@@ -3710,6 +3699,19 @@ begin
     v_due := postrider.reschedule(p_queue, v_now, p_taken_at => v_now);
   end if;
   o_next_in := postrider.milliseconds_until(v_due);
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.take_ids(p_source text, p_types text[], p_ids bigint[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+begin
+  with given as materialized (select event_id, organization from postrider.messages_at(p_ids))
+  insert into postrider.caller_event_ids (source, id, used_at, types, organization)
+  select p_source, event_id, (select postrider.now()), p_types, organization from given
+  where (select count(distinct event_id) = count(*) from given)
+    and not exists (select from given, postrider.used_id(p_source, event_id));
+  return found;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.take_singly(p_queue bigint, p_limit integer, p_duration double precision)
@@ -3956,14 +3958,11 @@ begin
   on conflict (name) do update set untils = excluded.untils, uses = excluded.uses;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.used_ids(p_source text, p_ids text[])
+CREATE OR REPLACE FUNCTION postrider.used_id(p_source text, p_id text)
  RETURNS SETOF postrider.caller_event_ids
  LANGUAGE sql
  STABLE
-AS $function$
-  select used.* from unnest(p_ids) u,
-    lateral (select * from postrider.caller_event_ids where source = p_source and id = u offset 0) used
-$function$;
+AS $function$ select * from postrider.caller_event_ids where source = p_source and id = p_id offset 0 $function$;
 
 CREATE OR REPLACE FUNCTION postrider.uuid_v7()
  RETURNS uuid
@@ -4000,6 +3999,12 @@ begin
   return array(
     select u.id from unnest(l.message_ids) with ordinality u(id, n), postrider.message(u.id) m where m.type = any (v_types) order by n);
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.webhook_attempts_between(p_first bigint, p_last bigint)
+ RETURNS SETOF postrider.webhook_attempts
+ LANGUAGE sql
+ STABLE
+AS $function$ select * from postrider.webhook_attempts where message_span && int8range(p_first, p_last, '[]') $function$;
 
 CREATE OR REPLACE FUNCTION postrider.webhook_filter_passes(p_filter jsonb, p_subject text, p_body text)
  RETURNS boolean
@@ -4059,6 +4064,12 @@ begin
   perform postrider.wake(v_family);
   return new;
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.webhook_routings_between(p_first bigint, p_last bigint)
+ RETURNS SETOF postrider.webhook_routings
+ LANGUAGE sql
+ STABLE
+AS $function$ select * from postrider.webhook_routings where message_span && int8range(p_first, p_last, '[]') $function$;
 
 CREATE OR REPLACE FUNCTION postrider.webhook_selection_changed()
  RETURNS trigger
