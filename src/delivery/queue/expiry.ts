@@ -95,14 +95,15 @@ async function deleteUnheld(db: Database, { first, last, from, to, linked }: Str
   const { count } = await db.queryOne<{ count: number }>(sql`
     with free(id) as materialized (
       ${join([idsIn(from, to), ...held, sql`select * from postrider.queued_between(${from}, ${to})`], ' except ')}),
-    kept as materialized (
-      select versions from postrider.messages m
-      where ${linked > 0} and id between ${from} and ${to} and versions is not null and addressed_to is null and dead_letter is null
-        and not exists (select from free where free.id = m.id)),
+    -- No joins: without statistics each side seems to have one row, and they would be nested loops.
+    kept as (
+      select unnest(array_agg(id)) from postrider.messages
+      where ${linked > 0} and id between ${from} and ${to} and versions is not null group by versions
+      having bool_or(addressed_to is null and dead_letter is null and id not in (select unnest(array(select id from free))))),
     deleted as (
-      delete from postrider.messages m
-      where id = any (array(select id from free where id between ${first} and ${last})) and stored_at < ${OLD}
-        and not exists (select from kept where kept.versions = m.versions) returning id)
+      delete from postrider.messages
+      where id = any (array(select id from free where id between ${first} and ${last} except select * from kept))
+        and stored_at < ${OLD} returning id)
     select count(*) from deleted`);
   if (count > 0) await db.query(sql`select postrider.drop_empty_spans(${first}, ${last})`);
   return count;
