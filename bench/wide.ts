@@ -14,7 +14,7 @@ import { listen } from '../test/support/ports.js';
 import { ORGANIZATION, payloads } from './events.js';
 import { API_KEY, createFarm, scratchFolder } from './farm.js';
 import type { Trial } from './growth.js';
-import { elsewhere, milliseconds, perSecond } from './harness.js';
+import { elsewhere, milliseconds, perSecond, withClient } from './harness.js';
 import { clientOf, prepareIngest } from './http-client.js';
 
 type Farm = Awaited<ReturnType<typeof createFarm>>;
@@ -64,6 +64,28 @@ function toEmptyHandler(post: typeof postFromHere) {
     const origin = await serve((request, response) => request.resume().on('end', () => response.end('{}')));
     return [await post(origin, 10_000, 100)];
   };
+}
+
+/** What any durable handler allows at most: no checks, and one insert for all the requests that wait. */
+function toBareInsert(post: typeof postFromHere) {
+  return (database: string) =>
+    withClient(database, async (client) => {
+      await client.query('create table plain (id bigserial primary key, body text)');
+      let waiting: string[] = [];
+      let saved: Promise<unknown> = Promise.resolve();
+      const saveWaiting = () => {
+        const bodies = waiting;
+        waiting = [];
+        return client.query('insert into plain (body) select unnest($1::text[])', [bodies]);
+      };
+      const origin = await serve(async (request, response) => {
+        const body = await text(request);
+        if (waiting.push(body) === 1) saved = saved.then(saveWaiting);
+        await saved;
+        response.end('{}');
+      });
+      return [await post(origin, 10_000, 100)];
+    });
 }
 
 const pull = bySize('Pull and acknowledge over HTTP, 100 at a time', async (database, count, bytes) => {
@@ -176,6 +198,12 @@ export const wide: Record<string, Trial> = {
     title: 'The same 10,000 requests of 100 B to an empty handler',
     units: ['requests/s'],
     variants: { 'in one process': toEmptyHandler(postFromHere), 'from another': toEmptyHandler(postFromElsewhere) },
+    once: true,
+  },
+  insert: {
+    title: 'The same to a handler that only inserts the bodies',
+    units: ['requests/s'],
+    variants: { 'in one process': toBareInsert(postFromHere), 'from another': toBareInsert(postFromElsewhere) },
     once: true,
   },
   pull,
