@@ -1,32 +1,22 @@
-import timers from 'node:timers';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { mock } from 'node:test';
 import { expect, test, vi } from 'vitest';
 
-async function load() {
-  vi.resetModules();
-  const { afterThisTurn } = await import('./turn.js');
-  await nextTurn();
-  return afterThisTurn;
-}
+const FAKES = {
+  'node:test': { start: () => mock.timers.enable(), stop: () => mock.timers.reset() },
+  vitest: { start: () => vi.useFakeTimers(), stop: () => vi.useRealTimers() },
+};
 
-const stopTimers = () => vi.spyOn(timers, 'setImmediate').mockImplementation(() => {});
-
-test('a callback waits for the end of the turn, even if a test has stopped the timers since', async () => {
-  const afterThisTurn = await load();
-  const stopped = stopTimers();
-  const callback = vi.fn();
-  afterThisTurn(callback);
-  stopped.mockRestore();
-  expect(callback).not.toHaveBeenCalled();
-  await nextTurn();
-  expect(callback).toHaveBeenCalledOnce();
-});
-
-test('a callback runs at once if the timers were stopped when the package was loaded', async () => {
-  const stopped = stopTimers();
-  const afterThisTurn = await load();
-  stopped.mockRestore();
-  const callback = vi.fn();
-  afterThisTurn(callback);
-  expect(callback).toHaveBeenCalledOnce();
+test.each(Object.keys(FAKES))('a callback waits for the end of the turn, under the fake timers of %s', async (name) => {
+  const order = [];
+  FAKES[name].start();
+  try {
+    vi.resetModules();
+    const { afterThisTurn } = await import('./turn.js');
+    const called = new Promise((resolve) => afterThisTurn(() => resolve(order.push('callback'))));
+    process.nextTick(() => order.push('tick'));
+    await called;
+  } finally {
+    FAKES[name].stop();
+  }
+  expect(order).toEqual(['tick', 'callback']);
 });

@@ -1,14 +1,9 @@
-import timers from 'node:timers';
+import { scheduler } from 'node:timers/promises';
 
-// An application's tests may replace the timers with ones that never run, before or after this file is loaded.
-const { setImmediate } = timers;
-let immediatesRun = false;
-setImmediate(() => {
-  immediatesRun = true;
-});
-
-/** Calls back once the event loop has dealt with all input that is ready, or at once if that may never be reported. */
+/**
+ * Calls back once the event loop has dealt with all input that is ready. Unlike `setImmediate`, this is left alone by
+ * the fake timers of an application's tests, under which a held write would never be sent.
+ */
 export function afterThisTurn(callback: () => void): void {
-  if (immediatesRun) setImmediate(callback);
-  else callback();
+  void scheduler.yield().then(callback);
 }
