@@ -165,6 +165,28 @@ test('a held key is freed, and neither a replay nor a repeated id brings an eras
   expect(tally((await shop.audit()).consumers)).toEqual(['2 0 0 1 0']);
 });
 
+test('an event that is erased before the relay has seen it still counts as the use of its id', async () => {
+  const database = await testDatabase();
+  const shop = shopOn(database);
+  const seen = consumer(shop, 'mail');
+  const of = (organization, id) => ({ id, organization, data: { mail: `${organization} ${id}` } });
+  await commit(shop, noted, [of('globex', 'shared'), of('acme', 'repeated')]);
+  await shop.runDue();
+  const erased = [of('acme', 'new'), of('acme', 'shared'), of('acme', 'repeated')];
+  await database.db.borrow(async ({ client }) => {
+    await client.query('begin');
+    for (const input of [...erased, of('globex', 'new')]) await shop.emit(client, noted, input);
+    await client.query('commit');
+  });
+
+  expect(await database.count('postrider.outbox')).toBe(4);
+  await shop.erase({ organization: 'acme' });
+  await commit(shop, noted, [...erased, ...erased.map(({ id }) => of(undefined, id))]);
+  await shop.runDue();
+  expect(seen.slice(2).sort()).toEqual(['globex new', 'undefined new', 'undefined repeated', 'undefined shared']);
+  expect(await database.count(`postrider.caller_event_ids where organization = 'acme'`)).toBe(0);
+});
+
 test('a copy that a broker brings later is dropped, and is not stored', async () => {
   const [database, broker] = [await testDatabase(), await testDatabase()];
   // Like Pub/Sub, it is out of reach.

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import sql, { raw, type Sql } from 'sql-template-tag';
 import { channelOf } from '../consumer/registration.js';
+import { call } from '../db/call.js';
 import type { Database } from '../db/database.js';
 import { ago } from '../db/time.js';
 import type { Chore } from '../delivery/chores.js';
@@ -89,6 +90,7 @@ async function erase(runtime: Runtime, selection: Selection, refreshConsumers: (
 
   let inHand = 0;
   for (const [db, scan] of scans) {
+    await admitWaiting(db);
     await scanMessages(db, scan, await scanMessages(db, scan));
     inHand += await clearPatiently(db, removed);
     removed.errors += await eraseOutliving(db, scan);
@@ -128,6 +130,20 @@ async function leaveTombstone({ identity }: Runtime, db: Database, { hash }: Sel
       insert into postrider.tombstones as t values (${hash}, ${cutoff})
       on conflict (selector) do update set erased_at = greatest(t.erased_at, excluded.erased_at))
     select postrider.wake(${channelOf(identity, '')} || subscription) from postrider.consumers where domain = ${identity.domain}`);
+}
+
+/** A given id is remembered with its event's organization, which the relay would no longer find in a blank message. */
+async function admitWaiting(db: Database): Promise<void> {
+  const outboxes = await db.query<{ source: string; through: number }>(sql`
+    select source, max(position) as through from postrider.outbox where has_caller_ids group by source`);
+  for (const outbox of outboxes) {
+    let after: number | null = 0;
+    while (after !== null) {
+      ({ after } = await db.queryOne<{ after: number | null }>(
+        sql`select ${call('admit_waiting', { ...outbox, after })} as after`,
+      ));
+    }
+  }
 }
 
 async function clearPatiently(db: Database, removed: Removed): Promise<number> {

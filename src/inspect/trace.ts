@@ -99,12 +99,10 @@ async function publicationOf({ db, identity }: Runtime, event: StoredEvent, wher
   const [first] = whereabouts.ids;
   const topic = eventsTopic(source.split('/')[3] ?? '');
   const queues = [topic, EXTERNAL_TOPIC].map((name) => outboundQueueName(source, name));
-  // A row's position is its last id, or a later one drawn at the commit.
-  const inOutbox = sql`position >= ${first} and ${first}::bigint = any (message_ids)`;
   const place = await db.queryOne<Place>(sql`
     select l.published_at as "publishedAt", l.position, case
       when l.position is not null then 'published'
-      when exists (select from postrider.outbox where source = ${source} and ${inOutbox}) then 'outbox'
+      when exists (select from postrider.outbox where source = ${source} and ${first}::bigint = any (message_ids)) then 'outbox'
       when exists (select from unnest(${queues}::text[]) name,
         lateral (${queuedIn(sql`postrider.queue_id(name)`, whereabouts, whereabouts.storedAt)}) b) then 'publishing'
       else 'published' end as state

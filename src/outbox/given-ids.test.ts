@@ -73,6 +73,17 @@ test('a repeat is dropped after a deploy that adds a version, and after its roll
   expect(await sent()).toEqual(['order.paid.v1 acme', 'order.paid.v1 globex', 'order.paid.v2 globex']);
 });
 
+test('new ids, repeats and other uses of an id keep their order in one emit', async () => {
+  const { database, farm } = await setUp();
+  const emits = ['a acme', 'a acme', 'b acme', 'a globex', 'c acme', 'b acme', 'b globex', 'd acme'].map((name) => {
+    const [id, organization] = name.split(' ');
+    return { id, organization, data: { name } };
+  });
+  await commit(farm, paid2, emits);
+  const kept = ['a acme', 'b acme', 'a globex', 'c acme', 'b globex', 'd acme'];
+  expect((await published(database)).map(({ event }) => event.data.name)).toEqual(kept.flatMap((name) => [name, name]));
+});
+
 describeWithPostgres('with plans from when no id was remembered', () => {
   test('the relay reads only the ids that it is given', async () => {
     const { database, farm } = await setUp();

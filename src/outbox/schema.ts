@@ -7,6 +7,7 @@ import { givenIds } from './migrations/004-given-ids.js';
 import { commitTime } from './migrations/005-commit-time.js';
 import { scheduledEvents } from './migrations/006-scheduled-events.js';
 import { expiry } from './migrations/007-expiry.js';
+import { ADMISSION } from './sql/admission.js';
 import { CHECKS } from './sql/checks.js';
 import { SQL_EMIT } from './sql/emit.js';
 import { EXTERNAL } from './sql/external.js';
@@ -18,5 +19,5 @@ import { WRITING } from './sql/writing.js';
 export const outboxSchema: SchemaPart = {
   name: 'outbox',
   migrations: [tables, callerEventIds, linkedVersions, givenIds, commitTime, scheduledEvents, expiry],
-  functions: [UNSENT, CHECKS, WRITING, GIVEN_IDS, SCHEDULING, SQL_EMIT, EXTERNAL, RELAY],
+  functions: [UNSENT, CHECKS, WRITING, GIVEN_IDS, ADMISSION, SCHEDULING, SQL_EMIT, EXTERNAL, RELAY],
 };

@@ -3,6 +3,7 @@ import { testDatabase } from '../../../test/support/database.js';
 import { commit, instance, noteAdded, notes } from '../../../test/support/instance.js';
 import { describeWithPostgres } from '../../../test/support/needs.js';
 import { messageExpiry } from './expiry.js';
+import { HOLDERS } from './sql/holding.js';
 
 test('a message is deleted only when no table holds it, whichever table that is', async () => {
   const database = await testDatabase();
@@ -24,6 +25,15 @@ test('a message is deleted only when no table holds it, whichever table that is'
     { id: 7 },
     { id: 11_000 },
   ]);
+});
+
+test('every table that indexes the span of its messages is asked through that index', async () => {
+  const database = await testDatabase();
+  const spanned = await database.query(`
+    select name, searchable from (${HOLDERS}) holders
+    where exists (select from pg_attribute where attrelid = holders.oid and attname = 'message_span')`);
+  expect(spanned).toContainEqual({ name: 'postrider.log', searchable: true });
+  expect(spanned.filter(({ searchable }) => !searchable)).toEqual([]);
 });
 
 /** 6,000 old messages, of which a queue holds those that are not multiples of 3, one to a row or many. */

@@ -1,4 +1,4 @@
-/** The ids that callers give, and the links between versions, which name ids. */
+/** The ids that stand in for given ones, and the links between versions, which name ids. */
 export const GIVEN_IDS: string = `
 -- A UUID of version 8, from the three things that tell events with one given id apart.
 create or replace function postrider.derived_id(p_given text, p_type text, p_organization text) returns text
@@ -53,63 +53,6 @@ begin
       p_event_id => p_event_ids[i], p_source => m.source, p_organization => m.organization, p_subject => m.subject,
       p_body => v_body, p_versions => v_link), m.stored_at);
   end loop;
-  return v_copies;
-end $$;
-
--- One lookup for each id. With "id = any", a plan that was made for an empty table reads all ids of the source.
-create or replace function postrider.used_id(p_source text, p_id text) returns setof postrider.caller_event_ids
-language sql stable as $$ select * from postrider.caller_event_ids where source = p_source and id = p_id offset 0 $$;
-
--- Notes the ids of these messages as used, unless one of them is used already or stands twice.
-create or replace function postrider.take_ids(p_source text, p_types text[], p_ids bigint[]) returns boolean
-language plpgsql as $$
-begin
-  with given as materialized (select event_id, organization from postrider.messages_at(p_ids))
-  insert into postrider.caller_event_ids (source, id, used_at, types, organization)
-  select p_source, event_id, (select postrider.now()), p_types, organization from given
-  where (select count(distinct event_id) = count(*) from given)
-    and not exists (select from given, postrider.used_id(p_source, event_id));
-  return found;
-end $$;
-
--- Returns the messages to publish for emits whose ids were given. An emit keeps its own if its ids are new, has none if
--- it repeats one of the same type and organization, and otherwise gets copies under derived ids.
--- The caller holds the relay's lock.
-create or replace function postrider.admit_emits(p_source text, p_types text[], p_ids bigint[]) returns bigint[]
-language plpgsql as $$
-declare
-  v_versions int := cardinality(p_types);
-  v_event_ids text[];
-  v_organization text;
-  v_given text;
-  v_id text;
-  v_derived text[];
-  v_copies bigint[] := '{}';
-begin
-  if postrider.take_ids(p_source, p_types, p_ids) then return p_ids; end if;
-  if cardinality(p_ids) > v_versions then
-    for i in 1..cardinality(p_ids) by v_versions loop
-      v_copies := v_copies || postrider.admit_emits(p_source, p_types, p_ids[i:i + v_versions - 1]);
-    end loop;
-    return v_copies;
-  end if;
-
-  select array_agg(event_id), min(organization) into v_event_ids, v_organization from postrider.messages_at(p_ids);
-  v_given := v_event_ids[v_versions];
-  v_derived := array(select postrider.derived_id(v_given, type, v_organization) from unnest(p_types) type);
-  perform from unnest(v_event_ids || v_derived) u, postrider.used_id(p_source, u)
-  where id = any (v_derived) or types is null or types && p_types
-    and (organization is not distinct from v_organization or organization = postrider.hashed_organization(v_organization));
-  if not found then
-    insert into postrider.caller_event_ids (source, id, used_at, types, organization)
-    select p_source, unnest(v_derived), postrider.now(), p_types, v_organization;
-    -- A repeat of this emit must find the given id taken for as long as the derived one is remembered.
-    foreach v_id in array v_event_ids loop
-      update postrider.caller_event_ids set used_at = postrider.now() where source = p_source and id = v_id;
-    end loop;
-    v_copies := postrider.store_renamed(p_ids, p_types, v_derived, v_given);
-  end if;
-  perform postrider.delete_messages(p_ids);
   return v_copies;
 end $$;
 `;

@@ -25,8 +25,7 @@ begin
   from postrider.scheduled_events where source = p_source order by due_at limit 1;
   perform from postrider.outbox where source = p_source and position >= p_from order by position limit 1;
   if not found then return; end if;
-  -- One relay at a time for a system, or two batches could be published out of order.
-  perform pg_advisory_xact_lock(hashtext('postrider relay'), hashtext(p_source));
+  perform postrider.lock_outbox(p_source);
 
   for v_row in select ctid, * from postrider.outbox where source = p_source and position >= p_from order by position loop
     o_more := o_count > 0 and (o_count + v_row.size > ${ROUND.events} or v_bytes + v_row.bytes > ${ROUND.bytes});
@@ -55,7 +54,7 @@ begin
   if p_direct and v_external is null then perform set_config('synchronous_commit', 'off', true); end if;
 
   perform postrider.send(p_source => p_source, p_topic => topic, p_direct => p_direct, p_ids => ids, p_bytes => v_bytes,
-    p_keyed => v_keyed, p_types => types)
-  from (values (p_system_topic, v_all, v_types), (p_external_topic, v_external, null)) outlets(topic, ids, types) where ids is not null;
+    p_keyed => v_keyed, p_types => v_types, p_list_types => listed)
+  from (values (p_system_topic, v_all, true), (p_external_topic, v_external, false)) outlets(topic, ids, listed) where ids is not null;
 end $$;
 `;

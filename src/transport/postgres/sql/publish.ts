@@ -32,16 +32,20 @@ language sql stable as $$
   select * from postrider.log where size = 1 and message_ids[1] between p_first and p_last
 $$;
 
--- Unless p_types lists the messages' types, they are looked up. Null keeps no list, for a topic whose readers want every type.
+-- The row lists the messages' types, which are looked up unless they are given. Readers that want every type need no list.
 create or replace function postrider.publish(p_domain text, p_topic text, p_ids bigint[], p_bytes int,
-  p_keyed boolean, p_types text[] default '{}')
+  p_keyed boolean, p_types text[] default null, p_list_types boolean default true)
 returns void language plpgsql as $$
 declare
   v_topic int;
 begin
   if coalesce(cardinality(p_ids), 0) = 0 then return; end if;
   v_topic := postrider.topic_id(p_domain, p_topic);
-  if p_types = '{}' then p_types := array(select distinct type from postrider.messages_at(p_ids)); end if;
+  if not p_list_types then
+    p_types := null;
+  elsif p_types is null then
+    p_types := array(select distinct type from postrider.messages_at(p_ids));
+  end if;
   -- Held until commit, so positions become visible in order and a cursor can skip nothing.
   perform pg_advisory_xact_lock(hashtext('postrider topic'), v_topic);
   insert into postrider.log (topic_id, position, published_at, bytes, keyed, types, message_ids, message_span)
@@ -54,7 +58,7 @@ end $$;
 
 -- The way out of a system, described in outlet.ts. Nothing may overtake what waits in the queue.
 create or replace function postrider.send(p_source text, p_topic text, p_direct boolean, p_ids bigint[],
-  p_bytes int default null, p_keyed boolean default true, p_types text[] default '{}')
+  p_bytes int default null, p_keyed boolean default true, p_types text[] default null, p_list_types boolean default true)
 returns void language plpgsql as $$
 declare
   v_queue text := format('${outboundQueueName('%s', '%s')}', p_source, p_topic);
@@ -63,7 +67,7 @@ begin
   if p_direct and not postrider.has_work(v_queue) then
     perform postrider.publish(p_domain => split_part(p_source, '/', 3), p_topic => p_topic, p_ids => p_ids,
       p_bytes => coalesce(p_bytes, (select sum(octet_length(body))::int from postrider.messages_at(p_ids))),
-      p_keyed => p_keyed, p_types => p_types);
+      p_keyed => p_keyed, p_types => p_types, p_list_types => p_list_types);
   else
     perform postrider.enqueue(postrider.ensure_queue(v_queue), p_ids, p_ordered => p_keyed, p_bytes => p_bytes),
       postrider.wake(v_queue);
