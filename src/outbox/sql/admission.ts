@@ -38,18 +38,22 @@ declare
   v_given text;
   v_id text;
   v_derived text[];
+  v_used boolean;
+  v_repeat boolean;
   v_copies bigint[] := '{}';
 begin
   select array_agg(m.event_id order by n), min(m.organization) into v_event_ids, v_organization
   from unnest(p_ids) with ordinality u(id, n), postrider.message(u.id) m;
   v_given := v_event_ids[cardinality(p_types)];
   v_derived := array(select postrider.derived_id(v_given, type, v_organization) from unnest(p_types) type);
-  perform from unnest(v_event_ids || v_derived) u, postrider.used_id(p_source, u)
-  where id = any (v_derived) or types is null or types && p_types
-    and (organization is not distinct from v_organization or organization = postrider.hashed_organization(v_organization));
-  if not found then
-    -- The id is still new if it was seen only in an earlier emit of this row that was refused for another of its ids.
+  select bool_or(id = any (v_event_ids)), bool_or(id = any (v_derived) or types is null or types && p_types
+    and (organization is not distinct from v_organization or organization = postrider.hashed_organization(v_organization)))
+  into v_used, v_repeat from unnest(v_event_ids || v_derived) u, postrider.used_id(p_source, u);
+  -- The id is still new if it was seen only in an earlier emit of this row that was refused for another of its ids.
+  if v_used is not true then
     if postrider.remember_new_ids(p_source, p_types, p_ids) = '{}' then return p_ids; end if;
+  end if;
+  if v_repeat is not true then
     insert into postrider.caller_event_ids (source, id, used_at, types, organization)
     select p_source, unnest(v_derived), postrider.now(), p_types, v_organization;
     -- A repeat of this emit must find the given id taken for as long as the derived one is remembered.
