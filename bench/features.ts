@@ -30,18 +30,10 @@ function atSizes(
 }
 
 function store({ farm, event }: Farm, database: string, count: number, extra = {}): Promise<void> {
-  return storeBacklog(
-    database,
-    count,
-    async (client, batch) => {
-      await farm.emit(
-        client,
-        event,
-        batch.map((data) => ({ data, organization: ORGANIZATION, ...extra })),
-      );
-    },
-    100,
-  );
+  return storeBacklog(database, count, async (client, batch) => {
+    const inputs = batch.map((data) => ({ data, organization: ORGANIZATION, ...extra }));
+    await farm.emit(client, event, inputs);
+  });
 }
 
 async function handled(database: string, count: number): Promise<Farm> {
@@ -67,8 +59,9 @@ async function distant(database: string): Promise<string> {
   return url.href;
 }
 
-function exactlyOnce({ count = 10_000, keys = 0, far = false }) {
+function exactlyOnce({ keys = 0, far = false }) {
   return async (database: string) => {
+    const count = 10_000;
     await execute(database, READINGS);
     const { store, consumeOnce } = await create({ database: far ? await distant(database) : database, keys });
     const { see, all } = arrivals(count);
@@ -138,7 +131,7 @@ export const features: Record<string, Trial> = {
     units: ['events/s'],
     variants: {
       'as it comes': exactlyOnce({}),
-      'on one hot key': exactlyOnce({ count: 2000, keys: 1 }),
+      'on one hot key': exactlyOnce({ keys: 1 }),
       '2 ms from Postgres': exactlyOnce({ far: true }),
       'through Drizzle': throughDrizzle,
       'through Prisma': throughPrisma,

@@ -175,9 +175,9 @@ export const growth: Record<string, Trial> = {
     once: true,
   },
   snapshot: {
-    title: 'Under full load',
+    title: 'After five minutes under full load',
     units: ['events/s'],
-    variants: { 'no old snapshot': underLoad(25, false), 'one held five minutes': underLoad(300, true) },
+    variants: { 'no old snapshot': underLoad(300, false), 'one held throughout': underLoad(300, true) },
     once: true,
   },
   expiry: {

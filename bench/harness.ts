@@ -52,11 +52,11 @@ export function execute(database: string, statement: string): Promise<pg.QueryRe
   return withClient(database, (client) => client.query(statement));
 }
 
-export function storeBacklog(database: string, count: number, store: Contender['store'], bytes = 400): Promise<void> {
+export function storeBacklog(database: string, count: number, store: Contender['store']): Promise<void> {
   return withClient(database, async (client) => {
     for (let from = 0; from < count; from += 1000) {
       await client.query('begin');
-      await store(client, payloads(Math.min(1000, count - from), { from, bytes }));
+      await store(client, payloads(Math.min(1000, count - from), { from }));
       await client.query('commit');
     }
     // Fresh statistics for everyone's planner, and no checkpoint owed from the loading.
