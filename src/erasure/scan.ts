@@ -37,7 +37,7 @@ export async function scanMessages(db: Database, scan: Scan, from = 0): Promise<
       with step as materialized (
         select id, stored_at, source, coalesce(versions, event_id) as emit,
           case when ${selection.matches} then stored_at <= ${storedBy} or postrider.time_in(body) <= ${cutoff} end as covered
-        from postrider.messages_between(${after + 1}, ${end}) order by id limit ${MESSAGES_PER_STEP})
+        from postrider.next_messages(${after + 1}, ${end}, ${MESSAGES_PER_STEP}))
       select max(id) as last, max(stored_at) > ${storedBy}::timestamptz - interval '1 minute' as recent,
         json_agg(source || ' ' || emit) filter (where covered) as emits, ${blanking}
       from step`);

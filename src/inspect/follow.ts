@@ -45,8 +45,7 @@ export async function followEvents({ db, identity }: Runtime, query: EventQuery)
     from unnest(${ranges.map(([first]) => first)}::bigint[], ${ranges.map(([, last]) => last)}::bigint[]) r(first, last),
       lateral (
         select id, octet_length(body) as bytes, ${message} and ${IS_EVENT} and not ${IS_ECHO} as wanted
-        from postrider.messages_between(first, last)
-        order by id limit ${MESSAGES_PER_CALL}) m
+        from postrider.next_messages(first, last, ${MESSAGES_PER_CALL})) m
     limit ${MESSAGES_PER_CALL}`);
 
   const wanted: number[] = [];

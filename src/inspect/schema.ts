@@ -31,7 +31,7 @@ begin
     select coalesce(max(last_id), 0) into v_after from postrider.event_index where fields = 0;
     with stretch as materialized (
       select id, stored_at, postrider.given_id_in(event_id, body) as given, ${TERMS}
-      from postrider.messages_between(v_after + 1, p_through) order by id limit p_size)
+      from postrider.next_messages(v_after + 1, p_through, p_size))
     insert into postrider.event_index
     select first_id, last_id, earliest, latest, fields, array(
       select ${HASH} from stretch

@@ -35,19 +35,16 @@ export async function findMessages(
   limit: number,
   before: number = Number.MAX_SAFE_INTEGER,
 ): Promise<Found[]> {
-  // "offset 0" keeps the planner on the primary key, and makes it stop as soon as it has enough.
-  const within = (range: Sql): Sql => sql`
-    select ${FOUND_COLUMNS} from (
-      select * from postrider.messages_between(${range}) where id < ${before} order by id desc offset 0) m
-    where ${message}`;
+  const within = (first: Sql, last: Sql): Sql => sql`
+    select ${FOUND_COLUMNS} from postrider.latest_messages(${first}, ${last}) m where ${message}`;
   const { through } = await db.queryOne<{ through: number }>(sql`select ${INDEXED_THROUGH} as through`);
-  const recent = await db.query<Found>(sql`${within(sql`${through + 1}`)} limit ${limit}`);
+  const recent = await db.query<Found>(sql`${within(sql`${through + 1}`, sql`${before - 1}`)} limit ${limit}`);
   if (recent.length === limit) return recent;
   const older = await db.query<Found>(sql`
     select found.* from (
       select first_id, last_id from postrider.event_index
       where last_id <= ${through} and first_id < ${before} and ${stretch} order by last_id desc offset 0) stretches,
-      lateral (${within(sql`first_id, last_id`)} offset 0) found
+      lateral (${within(sql`first_id`, sql`least(last_id, ${before - 1})`)} offset 0) found
     limit ${limit - recent.length}`);
   return [...recent, ...older];
 }

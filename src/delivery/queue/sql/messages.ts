@@ -4,6 +4,17 @@ import { INDEXES_ONLY } from '../../../db/schema-part.js';
 export const INSERT_MESSAGE = `insert into postrider.messages
   (stored_at, type, key, event_id, source, organization, subject, addressed_to, versions, dead_letter, body)`;
 
+/**
+ * A function that reads a range from one end, and no further than its caller does. The subqueries hide the numbers from
+ * the planner, which then counts on a tenth of the rows and follows the index. Where it took the range for one shorter
+ * than the limit, as it does without statistics, it would read and sort all of it.
+ */
+const inOrder = (name: string, direction: 'asc' | 'desc'): string => `
+create or replace function postrider.${name}(p_first bigint, p_last bigint, p_limit int default null)
+returns setof postrider.messages language sql stable as $$
+  select * from postrider.messages where id between (select p_first) and (select p_last) order by id ${direction} limit (select p_limit)
+$$;`;
+
 /** Storing and reading messages. `packing.ts` describes the text in which they travel. */
 export const MESSAGES: string = `
 create or replace function postrider.pack_message(p_type text, p_key text, p_event_id text, p_source text,
@@ -58,6 +69,10 @@ create or replace function postrider.messages_at(p_ids bigint[]) returns setof p
 create or replace function postrider.messages_between(p_first bigint, p_last bigint default ${Number.MAX_SAFE_INTEGER})
 returns setof postrider.messages language sql stable
   as $$ select * from postrider.messages where id between p_first and p_last $$;
+
+${inOrder('next_messages', 'asc')}
+
+${inOrder('latest_messages', 'desc')}
 
 -- The messages of each piece as one text, with the ids of those that exist.
 create or replace function postrider.packed_in(p_pieces int8multirange[]) returns table (ids text, packed text)
