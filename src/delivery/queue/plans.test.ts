@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { countingPool } from '../../../test/support/counted-rows.js';
 import { testDatabase } from '../../../test/support/database.js';
 import { describeWithPostgres } from '../../../test/support/needs.js';
 
@@ -38,5 +39,15 @@ describeWithPostgres('before a large table has statistics, as after a restore', 
       explain (format json) select (select count(*) from postrider.linked_messages('', n::text)) from generate_series(1, 1000) n`);
     const DEFAULT_JIT_ABOVE_COST = 100_000;
     expect(rows[0]['QUERY PLAN'][0].Plan['Total Cost']).toBeLessThan(DEFAULT_JIT_ABOVE_COST / 10);
+  });
+
+  test('asking until when a queue is leased reads only the leased rows', async () => {
+    const { url, query } = await testDatabase();
+    await query(`
+      alter table postrider.batches set (autovacuum_enabled = off);
+      insert into postrider.batches (queue_id, position, enqueued_at, bytes, message_ids)
+      select 1, n, now(), 1, array[n] from generate_series(1, 10000) n`);
+    await query('vacuum postrider.batches');
+    expect(await countingPool(url).rowsFor('select leased_until from postrider.backlog(2)')).toBeLessThan(100);
   });
 });

@@ -15,6 +15,12 @@ returns table (id bigint, due_at timestamptz, not_before timestamptz, ready_at t
   where family = p_family and due_at is not null
 $$;
 
+-- Not part of backlog's own query, where without statistics it would be planned as a scan of all batches.
+create or replace function postrider.leased_until(p_queue bigint) returns timestamptz language plpgsql stable ${INDEXES_ONLY} as $$
+begin
+  return (select max(due_at) from postrider.batches where lease is not null and queue_id + 0 = p_queue);
+end $$;
+
 -- Parked messages are dead letters, and are counted as such. Only "failed" reads the whole queue, and only for a
 -- query that uses it. "bytes" is estimated from the first 1,000 rows.
 create or replace function postrider.backlog(p_queue bigint)
@@ -22,7 +28,7 @@ returns table (messages bigint, oldest timestamptz, failed bigint, leased_until 
 language sql stable as $$
   select case when first.enqueued_at is null then 0 else (select size from postrider.queues where id = p_queue) end,
     first.enqueued_at, (select count(*) from postrider.batches where queue_id = p_queue and failures > 0 and not parked),
-    (select max(due_at) from postrider.batches where lease is not null and queue_id + 0 = p_queue),
+    postrider.leased_until(p_queue),
     (select coalesce(sum(bytes) * greatest(1, (select size from postrider.queues where id = p_queue)::numeric / sum(size)), 0)::bigint
       from (select bytes, size from postrider.batches where queue_id = p_queue order by position limit 1000) front)
   from (select) one left join lateral (
