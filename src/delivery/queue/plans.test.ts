@@ -27,6 +27,27 @@ describeWithPostgres('with plans from when the queue was short', () => {
   });
 });
 
+describeWithPostgres('with statistics from when only another queue had messages', () => {
+  const QUEUED = 2000;
+  const HALF = `array(select generate_series(1, ${QUEUED}, 2))::bigint[]`;
+
+  test.each([
+    ['removing', `select postrider.dequeue_messages(2, ${HALF}, true)`],
+    ['taking the keys from', `select postrider.forget_keys(2, ${HALF})`],
+  ])('%s many messages costs a few rows for each', async (_name, statement) => {
+    const { url, query } = await testDatabase();
+    await query(`
+      alter table postrider.batches set (autovacuum_enabled = off);
+      insert into postrider.queues (name) values ('long'), ('grown');
+      insert into postrider.messages (id, stored_at, type, key, event_id, source, body)
+      select n, now(), 'a', 'key' || n % 700, '', '', '' from generate_series(1, ${QUEUED}) n;
+      select postrider.enqueue(1, array(select generate_series(1, ${QUEUED}))::bigint[]);
+      analyze;
+      select postrider.enqueue(2, array(select generate_series(1, ${QUEUED}))::bigint[], p_in_runs => true)`);
+    expect(await countingPool(url).rowsFor(statement)).toBeLessThan(50 * QUEUED);
+  });
+});
+
 describeWithPostgres('before a large table has statistics, as after a restore', () => {
   test('looking up linked versions seems too cheap for Postgres to compile the statement', async () => {
     const client = await (await testDatabase()).connect();

@@ -24,19 +24,15 @@ end $$;
 create or replace function postrider.dequeue_messages(p_queue bigint, p_ids bigint[], p_leased_too boolean) returns void
 language plpgsql as $$
 declare
-  v_batch record;
   v_positions bigint[];
 begin
   perform postrider.lock_queue(p_queue);
-  select array_agg(position + n - 1) into v_positions
-  from postrider.batches b, unnest(b.message_ids) with ordinality u(id, n)
-  where b.queue_id = p_queue and (p_leased_too or b.lease is null) and u.id in (select unnest(p_ids));
-  for v_batch in
-    select b.position, array_agg(p) as leaving from postrider.batches b, generate_series(b.position, b.position + b.size - 1) p
-    where b.queue_id = p_queue and b.size > 1 and p in (select unnest(v_positions)) group by b.position, b.size having count(*) < b.size
-  loop
-    perform postrider.cut_batch(p_queue, v_batch.position, array(select p + d from unnest(v_batch.leaving) p, (values (0), (1)) s(d) order by 1));
-  end loop;
+  with touched as (
+    select position, size, array_agg(position + n - 1) as leaving from postrider.places_of(p_ids, p_queue)
+    where p_leased_too or lease is null group by position, size)
+  select array(select unnest(leaving) from touched),
+    count(postrider.cut_batch(p_queue, position, array(select p + d from unnest(leaving) p, (values (0), (1)) s(d) order by 1)))
+  into v_positions from touched where cardinality(leaving) < size;
   perform postrider.dequeue(p_queue, v_positions);
 end $$;
 

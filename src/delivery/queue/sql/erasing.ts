@@ -1,3 +1,4 @@
+import { INDEXES_ONLY } from '../../../db/schema-part.js';
 import { ERASED_BODY } from '../../../event/message.js';
 
 /** Erasure blanks a message in place. It keeps its id, type, source and versions, so audits and traces still see it. */
@@ -69,11 +70,11 @@ end $$;
 
 -- The queues that hold these messages. One is in hand while its lease lasts.
 create or replace function postrider.holders(p_ids bigint[], p_queue bigint default null)
-returns table (queue_id bigint, message_id bigint, "position" bigint, key text, in_hand boolean) language sql stable as $$
-  select b.queue_id, u.id, b.position, b.key, b.lease is not null
+returns table (queue_id bigint, message_id bigint, "position" bigint, key text, in_hand boolean)
+language sql stable ${INDEXES_ONLY} as $$
+  select b.queue_id, b.message_id, b.position, b.key, b.lease is not null
     and coalesce(b.due_at, (select max(due_at) from postrider.batches where lease = b.lease)) > (select postrider.now())
-  from postrider.batches b, unnest(b.message_ids) u(id)
-  where (p_queue is null or b.queue_id = p_queue) and u.id in (select unnest(p_ids))
+  from postrider.places_of(p_ids, p_queue) b
 $$;
 
 -- For a queue whose reader keeps its records elsewhere, and so must meet the blank messages. They give up their keys.
@@ -84,8 +85,8 @@ declare
   v_keys text[];
 begin
   perform postrider.lock_queue(p_queue);
-  perform postrider.cut_batch(p_queue, position, array(select generate_series(position, position + size))) from postrider.batches
-  where queue_id = p_queue and key is not null and size > 1 and position in (select position from postrider.holders(p_ids, p_queue));
+  perform postrider.cut_batch(p_queue, position, array(select generate_series(position, position + size)))
+  from postrider.places_of(p_ids, p_queue) where key is not null and size > 1 group by position, size;
   select array_agg(position), array_agg(distinct key) into v_positions, v_keys
   from postrider.holders(p_ids, p_queue) where key is not null and not in_hand;
   if v_positions is null then return; end if;
