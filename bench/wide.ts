@@ -16,6 +16,7 @@ import { API_KEY, createFarm, scratchFolder } from './farm.js';
 import type { Trial } from './growth.js';
 import { elsewhere, milliseconds, perSecond, withClient } from './harness.js';
 import { clientOf, prepareIngest } from './http-client.js';
+import { pages } from './pages.js';
 
 type Farm = Awaited<ReturnType<typeof createFarm>>;
 const LONG = { budget: '5m' };
@@ -227,6 +228,7 @@ export const wide: Record<string, Trial> = {
     return perSecond(count, () => made.farm.replay({ consumer: 'bench', since }).then(() => made.farm.runDue(LONG)));
   }),
   pglite,
+  pages,
   alerts: {
     title: 'Reports to alerts, one after another',
     units: ['successes/s', 'failures/s'],
