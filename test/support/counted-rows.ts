@@ -22,6 +22,7 @@ export function countingPool(url) {
     max: 1,
     options: `-c session_preload_libraries=auto_explain ${OPTIONS.join(' ')}`,
   });
+  pool.on('error', () => {});
   onTestFinished(() => pool.end());
   let rows = 0;
   pool.on('connect', (client) =>

@@ -48,6 +48,23 @@ describeWithPostgres('with statistics from when only another queue had messages'
   });
 });
 
+describeWithPostgres('after a vacuum of the empty table', () => {
+  test('putting a batch first reads only that batch', async () => {
+    const { url, query } = await testDatabase();
+    const fill = `
+      insert into postrider.batches (queue_id, position, enqueued_at, due_at, bytes, message_ids)
+      select 1, n, now(), now(), 1, array[n] from generate_series(1, 5000) n`;
+    await query(`
+      alter table postrider.batches set (autovacuum_enabled = off);
+      insert into postrider.queues (name) values ('long');
+      ${fill};
+      delete from postrider.batches`);
+    await query('vacuum analyze postrider.batches');
+    await query(fill);
+    expect(await countingPool(url).rowsFor(`select postrider.put_first(1, '{7}')`)).toBeLessThan(100);
+  });
+});
+
 describeWithPostgres('before a large table has statistics, as after a restore', () => {
   test('looking up linked versions seems too cheap for Postgres to compile the statement', async () => {
     const client = await (await testDatabase()).connect();

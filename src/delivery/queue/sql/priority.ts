@@ -11,8 +11,9 @@ declare
 begin
   select least(due_at, postrider.now()) - interval '1 microsecond' into v_first
   from postrider.queues where id = p_queue for no key update;
+  -- "is true" keeps the planner off the index of due batches, which seems empty after a vacuum of the empty table.
   update postrider.batches set due_at = v_first
-  where ctid = any (postrider.batches_at(p_queue, p_positions)) and due_at is not null and lease is null;
+  where ctid = any (postrider.batches_at(p_queue, p_positions)) and (due_at is not null and lease is null) is true;
   if not found then return null; end if;
   perform postrider.reschedule(p_queue, v_first);
   return v_first;
