@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { countingPool } from './support/counted-rows.js';
 import { testDatabase } from './support/database.js';
-import { instance } from './support/instance.js';
+import { commit, instance, issueOpened, noteAdded, notes, ORGANIZATION, WEBHOOKS } from './support/instance.js';
 import { describeWithPostgres } from './support/needs.js';
 
 describeWithPostgres('before the messages have statistics, as after a restore', () => {
@@ -22,5 +22,41 @@ describeWithPostgres('before the messages have statistics, as after a restore', 
     const farm = instance(pool);
     await farm.migrate();
     expect(await rowsFor(() => call(farm))).toBeLessThan(most);
+  });
+});
+
+describeWithPostgres('with statistics from before a table grew', () => {
+  const GROWN = 20_000;
+  const EACH = `from generate_series(1, ${GROWN}) n`;
+  const TABLES = ['inbox', 'dead_letters', 'consumer_failures', 'webhook_failures', 'webhook_attempts'];
+  const letters = (consumer) => `
+    insert into postrider.dead_letters (dead_at, message_id, key, consumer_id, attempts, type, error)
+    select now(), 1000000 + n, md5('dead' || n)::uuid, ${consumer}, 1, 'a', '' ${EACH}`;
+  const failures = (consumer, age = '0') => `
+    insert into postrider.consumer_failures (failed_at, key, consumer_id, attempt, error)
+    select now() - interval '${age}', md5(n::text)::uuid, ${consumer}, 1, '' ${EACH}`;
+  const handled = (consumer) => `
+    insert into postrider.inbox (handled_at, key, consumer_id, attempt) select now(), md5(n::text)::uuid, ${consumer}, 1 ${EACH}`;
+
+  /** The statistics are taken after `before`. The instance has consumers 1 and 2, and the first needs no transaction. */
+  async function analyzedAfter(before = 'select') {
+    const database = await testDatabase();
+    const { url, query } = database;
+    const { pool, rowsFor } = countingPool(url);
+    const farm = instance(pool, { webhooks: WEBHOOKS });
+    farm.consumeBatch({ name: 'notes', events: [noteAdded], transaction: false }, () => {});
+    farm.consumeBatch({ name: 'others', events: [issueOpened] }, () => {});
+    await farm.runDue();
+    for (const table of TABLES) await query(`alter table postrider.${table} set (autovacuum_enabled = off)`);
+    await query(before);
+    await query('vacuum analyze');
+    return { ...database, farm, rowsFor };
+  }
+
+  test('a new consumer without a transaction looks up only the events in hand', async () => {
+    const { query, farm, rowsFor } = await analyzedAfter(handled(2));
+    await query(handled(1));
+    await commit(farm, noteAdded, notes(50));
+    expect(await rowsFor(() => farm.runDue())).toBeLessThan(GROWN);
   });
 });

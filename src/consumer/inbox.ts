@@ -70,9 +70,10 @@ export class Inbox {
 
   /** For handlers without a transaction, which look first and record afterwards. */
   async handledAmong(keys: readonly string[], gapsClosed?: number): Promise<ReadonlySet<string>> {
+    // Given "key = any", Postgres reads all the rows of a consumer that is newer than the statistics.
     const handled = sql`(
-      select coalesce(string_agg(key::text, ','), '') from postrider.inbox
-      where consumer_id = ${this.consumerId} and key = any (${arrayOf(keys)}))`;
+      select coalesce(string_agg((select key::text from postrider.inbox where consumer_id = ${this.consumerId} and key = k), ','), '')
+      from unnest(${arrayOf(keys)}::uuid[]) k)`;
     return this.repeatsIn(await this.#db.query(this.#admitted(handled, gapsClosed)));
   }
 
