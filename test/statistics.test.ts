@@ -59,4 +59,24 @@ describeWithPostgres('with statistics from before a table grew', () => {
     await commit(farm, noteAdded, notes(50));
     expect(await rowsFor(() => farm.runDue())).toBeLessThan(GROWN);
   });
+
+  test('expiring old failures looks up one dead letter for each', async () => {
+    const closed = `${letters(1)} limit 1000; update postrider.dead_letters set message_id = null`;
+    const { query, advance, count, farm, rowsFor } = await analyzedAfter(closed);
+    await query(`${letters(1)} offset 1000 limit 2000; ${failures(1, '1 year')} limit 2000`);
+    await advance('1d');
+    expect(await rowsFor(() => farm.runDue())).toBeLessThan(200_000);
+    expect(await count('postrider.consumer_failures')).toBe(0);
+  });
+
+  test('dropping an undelivered webhook event reads none of the newer ones', async () => {
+    const rows = (undelivered) => `
+      insert into postrider.webhook_failures (subscription_id, identity, message_id, position, failed_at, undelivered)
+      select md5('')::uuid, n || '${undelivered}', n, n, now() - interval '1 year' * (n = 1)::int, ${undelivered} ${EACH}`;
+    const { query, advance, count, farm, rowsFor } = await analyzedAfter(rows(false));
+    await query(rows(true));
+    await advance('1d');
+    expect(await rowsFor(() => farm.runDue())).toBeLessThan(GROWN);
+    expect(await count('postrider.webhook_failures where undelivered')).toBe(GROWN - 1);
+  });
 });

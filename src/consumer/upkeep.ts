@@ -21,9 +21,10 @@ export function consumerExpiry(runtime: Runtime): Chore[] {
     ${raw(column)} < (select max(forget_before) from postrider.consumers)
     and ${raw(column)} < (select forget_before from postrider.consumers c where c.id = consumer_id)`;
   const longAgo = ago(LONGEST_AT_BROKER);
-  const unlessDead = (table: string): Sql => sql`not exists (
-    select from postrider.dead_letters d
-    where (d.consumer_id, d.key) = (${raw(table)}.consumer_id, ${raw(table)}.key) and d.message_id is not null)`;
+  // As a join, it would go through all dead letters for each row while the statistics know of none.
+  const unlessDead = (table: string): Sql => sql`(
+    select message_id from postrider.dead_letters d
+    where (d.consumer_id, d.key) = (${raw(table)}.consumer_id, ${raw(table)}.key)) is null`;
   const expiry = (table: string, by: string, expired: Sql): Chore =>
     sweep(runtime.db, { name: `${table} expiry`, every: EVERY, table: `postrider.${table}`, expired, by });
   return [

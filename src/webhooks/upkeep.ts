@@ -55,12 +55,13 @@ function failureExpiry({ db, identity, settings, logger }: Registry, ours: Sql):
     name: `webhook failure expiry ${identity.source}`,
     every: HOUR,
     async run() {
+      // "is true" keeps the delete off the index of undelivered events, which old statistics take for empty.
       const [dropped] = await db.query<{ subscription: string; events: number }>(sql`
         with oldest as (
           select subscription_id from postrider.webhook_failures t
           where undelivered and failed_at < ${ago(settings.failureRetention)} and ${ours} order by failed_at limit 1),
         gone as (
-          delete from postrider.webhook_failures where undelivered and ctid = any (array(
+          delete from postrider.webhook_failures where undelivered is true and ctid = any (array(
             select ctid from postrider.webhook_failures where subscription_id = (
               select subscription_id from oldest left join postrider.webhook_subscriptions s on s.id = subscription_id
               where s.id is null or postrider.lock_queue(s.queue_id))
