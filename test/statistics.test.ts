@@ -79,4 +79,15 @@ describeWithPostgres('with statistics from before a table grew', () => {
     expect(await rowsFor(() => farm.runDue())).toBeLessThan(GROWN);
     expect(await count('postrider.webhook_failures where undelivered')).toBe(GROWN - 1);
   });
+
+  test('closing dead letters does not keep the plan from when there were few', async () => {
+    const { query, rowsFor } = await analyzedAfter();
+    const closing = (first, last) => `
+      select postrider.close_dead_letters((select queue_id from postrider.consumers where id = 1), array_agg(n), 'discarded')
+      from generate_series(${first}, ${last}) n`;
+    await query(`${letters(1)} limit 10`);
+    await rowsFor(closing(1, 10));
+    await query(`${letters(1)} offset 10`);
+    expect(await rowsFor(closing(11, 30))).toBeLessThan(GROWN);
+  });
 });

@@ -1,3 +1,5 @@
+import { INDEXES_ONLY } from '../../db/schema-part.js';
+
 /** A dead letter enters and leaves in the same statement as its event leaves and enters the queue, whose lock comes first. */
 export const DEAD_LETTERS: string = `
 create or replace function postrider.holds_key(d postrider.dead_letters) returns boolean language sql stable as $$
@@ -34,7 +36,7 @@ end $$;
 -- Ends those of the letters that are still open, and returns how many. With an outcome, the inbox records that.
 -- Without one they are redelivered, and a parked one keeps its place.
 create or replace function postrider.close_dead_letters(p_queue bigint, p_ids bigint[], p_outcome text) returns int
-language plpgsql as $$
+language plpgsql ${INDEXES_ONLY} as $$
 declare
   l record;
   v_count int := 0;
