@@ -60,6 +60,24 @@ describeWithPostgres('with statistics from before a table grew', () => {
     expect(await rowsFor(() => farm.runDue())).toBeLessThan(GROWN);
   });
 
+  test("an erasure looks up only its own events among a new consumer's failures and dead letters", async () => {
+    const { query, rowsFor } = await analyzedAfter(`${letters(2)}; ${failures(2)}`);
+    await query(`${letters(1)}; ${failures(1)}`);
+    const erasing =
+      'select postrider.erase_for_consumer(1, array_agg(n), array_agg(gen_random_uuid())) from generate_series(1, 20) n';
+    expect(await rowsFor(erasing)).toBeLessThan(GROWN);
+  });
+
+  test("an erasure goes through its ids once for all of an endpoint's replies", async () => {
+    const { query, rowsFor } = await analyzedAfter();
+    await query(`
+      insert into postrider.webhook_attempts (subscription_id, recorded_at, succeeded, ages, durations, attempts, statuses,
+        excerpts, message_ids, message_span, event_stems)
+      select md5('')::uuid, now(), false, '{0}', '{0}', '{1}', '{500}', '{down}', array[2 * n], int8range(2 * n, 2 * n + 1), '{}' ${EACH}`);
+    const erasing = `select postrider.erase_excerpts(array_agg(n)) from generate_series(1, ${2 * GROWN}, 20) n`;
+    expect(await rowsFor(erasing)).toBeLessThan(10 * GROWN);
+  });
+
   test('expiring old failures looks up one dead letter for each', async () => {
     const closed = `${letters(1)} limit 1000; update postrider.dead_letters set message_id = null`;
     const { query, advance, count, farm, rowsFor } = await analyzedAfter(closed);
@@ -89,5 +107,22 @@ describeWithPostgres('with statistics from before a table grew', () => {
     await rowsFor(closing(1, 10));
     await query(`${letters(1)} offset 10`);
     expect(await rowsFor(closing(11, 30))).toBeLessThan(GROWN);
+  });
+});
+
+describeWithPostgres('with a long backlog', () => {
+  test('each step of a large erasure reads only its own part of the queue', async () => {
+    const QUEUED = 40_000;
+    const { url, query } = await testDatabase();
+    await query(`
+      insert into postrider.messages (stored_at, type, event_id, source, organization, body)
+      select now(), 'a', n, '//moonitoring.com/farm', case when n <= 100 then '${ORGANIZATION}' end, '{}' from generate_series(1, ${QUEUED}) n;
+      insert into postrider.queues (name, last_position, size) values ('long', ${QUEUED}, ${QUEUED});
+      insert into postrider.batches (queue_id, position, enqueued_at, bytes, key, message_ids)
+      select 1, n, now(), 1, n % 100, array[n] from generate_series(1, ${QUEUED}) n`);
+    await instance(url).erase({ organization: ORGANIZATION });
+    expect(await countingPool(url).rowsFor(`select count(*) from postrider.holders('{1,50,100}')`)).toBeLessThan(
+      QUEUED / 10,
+    );
   });
 });

@@ -23,6 +23,8 @@ export async function clearLeftovers(db: Database, removed: Removed): Promise<nu
       from (select message_id from postrider.erasing where message_id > ${after} order by 1 limit ${MESSAGES_PER_STEP}) next,
         postrider.message(message_id) m order by 1`);
     if (blanks.length === 0) return staying;
+    // With spans, a step reads only its own part of a long queue.
+    while ((await db.queryOne<{ more: boolean }>(sql`select postrider.extend_spans() as more`)).more);
     const ids = blanks.map(({ stored }) => stored);
     const holders = await db.query<{ queue: number; inHand: number[] | null; keyed: boolean }>(sql`
       select queue_id as queue, json_agg(message_id) filter (where in_hand) as "inHand", count(key) > 0 as keyed

@@ -17,5 +17,5 @@ import { READING } from './sql/reading.js';
 export const queueSchema: SchemaPart = {
   name: 'queue',
   migrations: [tables, messageColumns, erasure, expiry],
-  functions: [MESSAGES, QUEUES, ADDING, LEASES, READING, EDITING, ERASING, HOLDING, RATES],
+  functions: [MESSAGES, QUEUES, ADDING, LEASES, HOLDING, READING, EDITING, ERASING, RATES],
 };

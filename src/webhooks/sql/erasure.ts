@@ -1,5 +1,5 @@
 export const ERASURE: string = `
--- Returns how many it removed.
+-- Returns how many it removed. "is true" makes a hash of the ids, where a join would go through them for each row.
 create or replace function postrider.erase_excerpts(p_ids bigint[]) returns int language plpgsql as $$
 declare
   r record;
@@ -9,7 +9,7 @@ begin
   for r in
     select subscription_id, succeeded, id, message_ids, excerpts from postrider.webhook_attempts a
     where message_span && v_span and excerpts is not null
-      and exists (select from unnest(message_ids, excerpts) u(id, excerpt) where excerpt is not null and u.id in (select unnest(p_ids)))
+      and exists (select from unnest(message_ids, excerpts) u(id, excerpt) where (excerpt is not null and u.id in (select unnest(p_ids))) is true)
     order by 1, 2, 3 for update
   loop
     update postrider.webhook_attempts set excerpts = array(

@@ -22,7 +22,7 @@ end $$;
 
 -- The same for single messages, wherever they stand. Without p_leased_too, those in someone's hands stay.
 create or replace function postrider.dequeue_messages(p_queue bigint, p_ids bigint[], p_leased_too boolean) returns void
-language plpgsql as $$
+language plpgsql ${INDEXES_ONLY} as $$
 declare
   v_positions bigint[];
 begin

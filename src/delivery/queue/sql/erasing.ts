@@ -78,7 +78,8 @@ language sql stable ${INDEXES_ONLY} as $$
 $$;
 
 -- For a queue whose reader keeps its records elsewhere, and so must meet the blank messages. They give up their keys.
-create or replace function postrider.forget_keys(p_queue bigint, p_ids bigint[]) returns void language plpgsql as $$
+create or replace function postrider.forget_keys(p_queue bigint, p_ids bigint[]) returns void
+language plpgsql ${INDEXES_ONLY} as $$
 declare
   v_now timestamptz := postrider.now();
   v_positions bigint[];

@@ -11,24 +11,31 @@ export const HOLDERS = `
   where relnamespace = 'postrider'::regnamespace and relkind = 'r' and attname in ('message_id', 'message_ids')
     and relname <> 'batches'`;
 
-/** What message expiry needs in order to learn who holds a range of ids, and who has let go. */
+/** What expiry and erasure need in order to learn who holds a range of ids, and who has let go. */
 export const HOLDING: string = `
 -- A message keeps its position, and positions are committed in order. So the spans and the rows after them cover a queue.
 create or replace function postrider.spanned_through(p_queue bigint) returns bigint language sql stable
   as $$ select coalesce(max(last_position), 0) from postrider.queue_spans where queue_id = p_queue $$;
 
--- The queued messages in a range of ids, and some outside it.
-create or replace function postrider.queued_between(p_first bigint, p_last bigint) returns setof bigint
-language plpgsql stable ${INDEXES_ONLY} as $$
-begin
-  return query select unnest(message_ids) from (
+-- The batches that reach into a range of ids, in one queue or in all.
+create or replace function postrider.batches_between(p_first bigint, p_last bigint, p_queue bigint default null)
+returns setof postrider.batches language sql stable as $$
+  select b.* from (
     select queue_id, first_position, last_position from postrider.queue_spans where ids && int8range(p_first, p_last, '[]')
     union all
     select id, postrider.spanned_through(id) + 1, ${Number.MAX_SAFE_INTEGER} from postrider.queues) s,
   lateral (
-    select message_ids from postrider.batches
+    select * from postrider.batches
     where queue_id = s.queue_id and position between s.first_position and s.last_position offset 0) b
-  where p_first <= any (message_ids) and p_last >= any (message_ids);
+  where s.queue_id between coalesce(p_queue, 0) and coalesce(p_queue, ${Number.MAX_SAFE_INTEGER})
+    and p_first <= any (message_ids) and p_last >= any (message_ids)
+$$;
+
+-- The queued messages in a range of ids, and some outside it.
+create or replace function postrider.queued_between(p_first bigint, p_last bigint) returns setof bigint
+language plpgsql stable ${INDEXES_ONLY} as $$
+begin
+  return query select unnest(message_ids) from postrider.batches_between(p_first, p_last);
 end $$;
 
 -- Adds spans to the first queue that has many messages past its last. False if none has.

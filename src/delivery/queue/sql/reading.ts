@@ -39,14 +39,15 @@ $$;
 create or replace function postrider.queued(p_queue bigint) returns table (message_id bigint, parked boolean)
 language sql stable as $$ select unnest(message_ids), parked from postrider.batches where queue_id = p_queue $$;
 
--- Where these messages stand, in one queue or in all: each is the nth of its batch. It reads those queues whole.
+-- Where these messages stand, in one queue or in all: each is the nth of its batch.
 -- "is true" makes a hash of the ids. As a join, it would go through them all for each message of a queue that seems short.
 create or replace function postrider.places_of(p_ids bigint[], p_queue bigint)
 returns table (queue_id bigint, "position" bigint, size int, key text, lease uuid, due_at timestamptz, message_id bigint, n bigint)
 language sql stable ${INDEXES_ONLY} as $$
-  select queue_id, position, size, key, lease, due_at, id, n from postrider.batches, unnest(message_ids) with ordinality u(id, n)
-  where queue_id between coalesce(p_queue, 0) and coalesce(p_queue, ${Number.MAX_SAFE_INTEGER})
-    and (id in (select unnest(p_ids))) is true
+  select queue_id, position, size, key, lease, due_at, id, n
+  from postrider.span(p_ids) span, postrider.batches_between(lower(span), upper(span) - 1, p_queue),
+    unnest(message_ids) with ordinality u(id, n)
+  where (id in (select unnest(p_ids))) is true
 $$;
 
 -- The messages that wait behind the one parked at this position.
