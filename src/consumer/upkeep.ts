@@ -22,9 +22,9 @@ export function consumerExpiry(runtime: Runtime): Chore[] {
     and ${raw(column)} < (select forget_before from postrider.consumers c where c.id = consumer_id)`;
   const longAgo = ago(LONGEST_AT_BROKER);
   // As a join, it would go through all dead letters for each row while the statistics know of none.
-  const unlessDead = (table: string): Sql => sql`(
-    select message_id from postrider.dead_letters d
-    where (d.consumer_id, d.key) = (${raw(table)}.consumer_id, ${raw(table)}.key)) is null`;
+  const unlessDead = (table: string): Sql => sql`coalesce((
+    select message_id is null from postrider.dead_letters d
+    where (d.consumer_id, d.key) = (${raw(table)}.consumer_id, ${raw(table)}.key)), true)`;
   const expiry = (table: string, by: string, expired: Sql): Chore =>
     sweep(runtime.db, { name: `${table} expiry`, every: EVERY, table: `postrider.${table}`, expired, by });
   return [
