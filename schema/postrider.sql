@@ -163,6 +163,7 @@ create table postrider.dead_letters (
   type text collate "C" not null,
   error text not null,
   position bigint,
+  keyed boolean not null default false,
   closed_at timestamp with time zone,
   FOREIGN KEY (consumer_id) REFERENCES postrider.consumers(id) ON DELETE CASCADE,
   UNIQUE (consumer_id, key),
@@ -170,6 +171,7 @@ create table postrider.dead_letters (
 );
 CREATE INDEX dead_letters_by_message ON postrider.dead_letters USING btree (message_id) WHERE (message_id IS NOT NULL);
 CREATE INDEX dead_letters_closed ON postrider.dead_letters USING btree (closed_at) WHERE (message_id IS NULL);
+CREATE INDEX dead_letters_loose ON postrider.dead_letters USING btree (consumer_id) WHERE (keyed AND ("position" IS NULL) AND (message_id IS NOT NULL));
 CREATE TRIGGER note_release AFTER DELETE OR UPDATE OF message_id ON postrider.dead_letters FOR EACH ROW WHEN ((old.message_id IS NOT NULL)) EXECUTE FUNCTION postrider.note_release();
 
 create table postrider.earlier_handlings (
@@ -395,7 +397,7 @@ create table postrider.scheduled_events (
 ) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=5000, vacuum_truncate=false);
 CREATE INDEX scheduled_events_by_organization ON postrider.scheduled_events USING btree (organization) WHERE (organization IS NOT NULL);
 CREATE INDEX scheduled_events_by_subject ON postrider.scheduled_events USING btree (subject) WHERE (subject IS NOT NULL);
-CREATE UNIQUE INDEX scheduled_events_by_key ON postrider.scheduled_events USING btree (source, schedule_key) WHERE (schedule_key IS NOT NULL);
+CREATE UNIQUE INDEX scheduled_events_by_key ON postrider.scheduled_events USING btree (schedule_key, source) WHERE (schedule_key IS NOT NULL);
 
 create table postrider.schedules (
   source text collate "C" not null,
@@ -691,29 +693,44 @@ CREATE OR REPLACE FUNCTION postrider.admit_emits(p_source text, p_types text[], 
  LANGUAGE plpgsql
 AS $function$
 declare
-  v_versions int := cardinality(p_types);
+  v_admitted bigint[] := '{}';
+  v_next int := 1;
+  v_first int;
+begin
+  foreach v_first in array postrider.remember_new_ids(p_source, p_types, p_ids) loop
+    v_admitted := v_admitted || p_ids[v_next:v_first - 1];
+    v_next := v_first + cardinality(p_types);
+    v_admitted := v_admitted || postrider.admit_reuse(p_source, p_types, p_ids[v_first:v_next - 1]);
+  end loop;
+  return v_admitted || p_ids[v_next:];
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.admit_reuse(p_source text, p_types text[], p_ids bigint[])
+ RETURNS bigint[]
+ LANGUAGE plpgsql
+AS $function$
+declare
   v_event_ids text[];
   v_organization text;
   v_given text;
   v_id text;
   v_derived text[];
+  v_used boolean;
+  v_repeat boolean;
   v_copies bigint[] := '{}';
 begin
-  if postrider.take_ids(p_source, p_types, p_ids) then return p_ids; end if;
-  if cardinality(p_ids) > v_versions then
-    for i in 1..cardinality(p_ids) by v_versions loop
-      v_copies := v_copies || postrider.admit_emits(p_source, p_types, p_ids[i:i + v_versions - 1]);
-    end loop;
-    return v_copies;
-  end if;
-
-  select array_agg(event_id), min(organization) into v_event_ids, v_organization from postrider.messages_at(p_ids);
-  v_given := v_event_ids[v_versions];
+  select array_agg(m.event_id order by n), min(m.organization) into v_event_ids, v_organization
+  from unnest(p_ids) with ordinality u(id, n), postrider.message(u.id) m;
+  v_given := v_event_ids[cardinality(p_types)];
   v_derived := array(select postrider.derived_id(v_given, type, v_organization) from unnest(p_types) type);
-  perform from unnest(v_event_ids || v_derived) u, postrider.used_id(p_source, u)
-  where id = any (v_derived) or types is null or types && p_types
-    and (organization is not distinct from v_organization or organization = postrider.hashed_organization(v_organization));
-  if not found then
+  select bool_or(id = any (v_event_ids)), bool_or(id = any (v_derived) or types is null or types && p_types
+    and (organization is not distinct from v_organization or organization = postrider.hashed_organization(v_organization)))
+  into v_used, v_repeat from unnest(v_event_ids || v_derived) u, postrider.used_id(p_source, u);
+  -- The id is still new if it was seen only in an earlier emit of this row that was refused for another of its ids.
+  if v_used is not true then
+    if postrider.remember_new_ids(p_source, p_types, p_ids) = '{}' then return p_ids; end if;
+  end if;
+  if v_repeat is not true then
     insert into postrider.caller_event_ids (source, id, used_at, types, organization)
     select p_source, unnest(v_derived), postrider.now(), p_types, v_organization;
     -- A repeat of this emit must find the given id taken for as long as the derived one is remembered.
@@ -724,6 +741,37 @@ begin
   end if;
   perform postrider.delete_messages(p_ids);
   return v_copies;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.admit_waiting(p_source text, p_after bigint, p_through bigint)
+ RETURNS bigint
+ LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+declare
+  c_messages constant int := 5000;
+  v_row record;
+  v_ids bigint[];
+  v_count int := 0;
+begin
+  perform postrider.lock_outbox(p_source);
+  for v_row in
+    select ctid, * from postrider.outbox
+    where source = p_source and position > p_after and position <= p_through and has_caller_ids order by position
+  loop
+    v_ids := postrider.admit_emits(p_source, v_row.types, v_row.message_ids);
+    if v_ids = '{}' then
+      delete from postrider.outbox where ctid = v_row.ctid;
+    else
+      update postrider.outbox set message_ids = v_ids, has_caller_ids = false where ctid = v_row.ctid;
+    end if;
+    v_count := v_count + v_row.size;
+    if v_count >= c_messages then return v_row.position; end if;
+  end loop;
+  return null;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.advance_keys(p_queue bigint, p_keys text[], p_after bigint[], p_now timestamp with time zone, p_leased_until timestamp with time zone DEFAULT NULL::timestamp with time zone)
@@ -872,7 +920,7 @@ CREATE OR REPLACE FUNCTION postrider.backlog(p_queue bigint)
 AS $function$
   select case when first.enqueued_at is null then 0 else (select size from postrider.queues where id = p_queue) end,
     first.enqueued_at, (select count(*) from postrider.batches where queue_id = p_queue and failures > 0 and not parked),
-    (select max(due_at) from postrider.batches where lease is not null and queue_id + 0 = p_queue),
+    postrider.leased_until(p_queue),
     (select coalesce(sum(bytes) * greatest(1, (select size from postrider.queues where id = p_queue)::numeric / sum(size)), 0)::bigint
       from (select bytes, size from postrider.batches where queue_id = p_queue order by position limit 1000) front)
   from (select) one left join lateral (
@@ -888,6 +936,22 @@ begin
   return array(
     select (select ctid from postrider.batches where queue_id = p_queue and position = p) from unnest(p_positions) p);
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.batches_between(p_first bigint, p_last bigint, p_queue bigint DEFAULT NULL::bigint)
+ RETURNS SETOF postrider.batches
+ LANGUAGE sql
+ STABLE
+AS $function$
+  select b.* from (
+    select queue_id, first_position, last_position from postrider.queue_spans where ids && int8range(p_first, p_last, '[]')
+    union all
+    select id, postrider.spanned_through(id) + 1, 9007199254740991 from postrider.queues) s,
+  lateral (
+    select * from postrider.batches
+    where queue_id = s.queue_id and position between s.first_position and s.last_position offset 0) b
+  where s.queue_id between coalesce(p_queue, 0) and coalesce(p_queue, 9007199254740991)
+    and p_first <= any (message_ids) and p_last >= any (message_ids)
+$function$;
 
 CREATE OR REPLACE FUNCTION postrider.begin_rebuild(p_consumer integer, p_timeout integer)
  RETURNS boolean
@@ -936,9 +1000,13 @@ end $function$;
 CREATE OR REPLACE FUNCTION postrider.cancel_scheduled(p_source text, p_schedule_key text)
  RETURNS boolean
  LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
 begin
-  delete from postrider.scheduled_events where source = p_source and schedule_key = p_schedule_key;
+  delete from postrider.scheduled_events where (source = p_source) is true and schedule_key = p_schedule_key;
   return found;
 end $function$;
 
@@ -1108,6 +1176,10 @@ end $function$;
 CREATE OR REPLACE FUNCTION postrider.close_dead_letters(p_queue bigint, p_ids bigint[], p_outcome text)
  RETURNS integer
  LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
 declare
   l record;
@@ -1337,21 +1409,21 @@ end $function$;
 CREATE OR REPLACE FUNCTION postrider.dequeue_messages(p_queue bigint, p_ids bigint[], p_leased_too boolean)
  RETURNS void
  LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
 declare
-  v_batch record;
   v_positions bigint[];
 begin
   perform postrider.lock_queue(p_queue);
-  select array_agg(position + n - 1) into v_positions
-  from postrider.batches b, unnest(b.message_ids) with ordinality u(id, n)
-  where b.queue_id = p_queue and (p_leased_too or b.lease is null) and u.id in (select unnest(p_ids));
-  for v_batch in
-    select b.position, array_agg(p) as leaving from postrider.batches b, generate_series(b.position, b.position + b.size - 1) p
-    where b.queue_id = p_queue and b.size > 1 and p in (select unnest(v_positions)) group by b.position, b.size having count(*) < b.size
-  loop
-    perform postrider.cut_batch(p_queue, v_batch.position, array(select p + d from unnest(v_batch.leaving) p, (values (0), (1)) s(d) order by 1));
-  end loop;
+  with touched as (
+    select position, size, array_agg(position + n - 1) as leaving from postrider.places_of(p_ids, p_queue)
+    where p_leased_too or lease is null group by position, size)
+  select array(select unnest(leaving) from touched),
+    count(postrider.cut_batch(p_queue, position, array(select p + d from unnest(leaving) p, (values (0), (1)) s(d) order by 1)))
+  into v_positions from touched where cardinality(leaving) < size;
   perform postrider.dequeue(p_queue, v_positions);
 end $function$;
 
@@ -1567,7 +1639,7 @@ begin
   for r in
     select subscription_id, succeeded, id, message_ids, excerpts from postrider.webhook_attempts a
     where message_span && v_span and excerpts is not null
-      and exists (select from unnest(message_ids, excerpts) u(id, excerpt) where excerpt is not null and u.id in (select unnest(p_ids)))
+      and exists (select from unnest(message_ids, excerpts) u(id, excerpt) where (excerpt is not null and u.id in (select unnest(p_ids))) is true)
     order by 1, 2, 3 for update
   loop
     update postrider.webhook_attempts set excerpts = array(
@@ -1583,6 +1655,10 @@ end $function$;
 CREATE OR REPLACE FUNCTION postrider.erase_for_consumer(p_consumer integer, p_ids bigint[], p_keys uuid[], OUT o_discarded integer, OUT o_errors integer)
  RETURNS record
  LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
 declare
   v_queue bigint := (select queue_id from postrider.consumers where id = p_consumer);
@@ -1597,7 +1673,7 @@ begin
   select array_agg(message_id) filter (where not in_hand), array_agg(message_id) filter (where in_hand)
   into v_waiting, v_in_hand from postrider.holders(p_ids, v_queue);
   select array_agg(id), array_agg(message_id) into v_letters, v_owed
-  from postrider.dead_letters where consumer_id = p_consumer and message_id = any (p_ids);
+  from postrider.dead_letters where consumer_id + 0 = p_consumer and message_id = any (p_ids);
   v_owed := v_owed || v_waiting || array(
     select unnest(postrider.wanted_in(s, l)) from postrider.subscriptions s
     join postrider.log_between(lower(v_span), upper(v_span) - 1) l using (topic_id)
@@ -1613,7 +1689,9 @@ begin
     perform postrider.dequeue_messages(v_queue, v_waiting, true), postrider.wake_queue(v_queue);
   end if;
   update postrider.consumer_failures set error = 'erased', selectors = null
-  where consumer_id = p_consumer and key = any (p_keys) and error <> 'erased';
+  where error <> 'erased' and ctid = any (array(
+    select f.ctid from unnest(p_keys) k,
+      lateral (select ctid from postrider.consumer_failures where consumer_id = p_consumer and key = k offset 0) f));
   get diagnostics o_errors = row_count;
 end $function$;
 
@@ -1977,6 +2055,10 @@ end $function$;
 CREATE OR REPLACE FUNCTION postrider.forget_keys(p_queue bigint, p_ids bigint[])
  RETURNS void
  LANGUAGE plpgsql
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
 declare
   v_now timestamptz := postrider.now();
@@ -1984,8 +2066,8 @@ declare
   v_keys text[];
 begin
   perform postrider.lock_queue(p_queue);
-  perform postrider.cut_batch(p_queue, position, array(select generate_series(position, position + size))) from postrider.batches
-  where queue_id = p_queue and key is not null and size > 1 and position in (select position from postrider.holders(p_ids, p_queue));
+  perform postrider.cut_batch(p_queue, position, array(select generate_series(position, position + size)))
+  from postrider.places_of(p_ids, p_queue) where key is not null and size > 1 group by position, size;
   select array_agg(position), array_agg(distinct key) into v_positions, v_keys
   from postrider.holders(p_ids, p_queue) where key is not null and not in_hand;
   if v_positions is null then return; end if;
@@ -2127,6 +2209,19 @@ begin
   execute 'declare postrider_commit_guard cursor with hold for select postrider.refuse_commit()';
 end $function$;
 
+CREATE OR REPLACE FUNCTION postrider.has_loose_letters(p_consumer integer)
+ RETURNS boolean
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+begin
+  return exists (select from postrider.dead_letters where consumer_id = p_consumer and keyed and position is null and message_id is not null);
+end $function$;
+
 CREATE OR REPLACE FUNCTION postrider.has_work(p_name text)
  RETURNS boolean
  LANGUAGE plpgsql
@@ -2172,11 +2267,14 @@ CREATE OR REPLACE FUNCTION postrider.holders(p_ids bigint[], p_queue bigint DEFA
  RETURNS TABLE(queue_id bigint, message_id bigint, "position" bigint, key text, in_hand boolean)
  LANGUAGE sql
  STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
-  select b.queue_id, u.id, b.position, b.key, b.lease is not null
+  select b.queue_id, b.message_id, b.position, b.key, b.lease is not null
     and coalesce(b.due_at, (select max(due_at) from postrider.batches where lease = b.lease)) > (select postrider.now())
-  from postrider.batches b, unnest(b.message_ids) u(id)
-  where (p_queue is null or b.queue_id = p_queue) and u.id in (select unnest(p_ids))
+  from postrider.places_of(p_ids, p_queue) b
 $function$;
 
 CREATE OR REPLACE FUNCTION postrider.holds_key(d postrider.dead_letters)
@@ -2204,7 +2302,7 @@ begin
       select id, stored_at, postrider.given_id_in(event_id, body) as given, postrider.term(16, split_part(source, '/', 3)) as domain,
         postrider.term(1, to_json(subject)::text) as subject, postrider.term(2, type) as type,
         postrider.term(4, organization) as organization, postrider.term(8, event_id) as event
-      from postrider.messages_between(v_after + 1, p_through) order by id limit p_size)
+      from postrider.next_messages(v_after + 1, p_through, p_size))
     insert into postrider.event_index
     select first_id, last_id, earliest, latest, fields, array(
       select domain # subject * (fields & 1) # type * (fields >> 1 & 1) # organization * (fields >> 2 & 1)
@@ -2254,6 +2352,14 @@ begin
   return query select k from unnest(p_keys) k where (
     select position from postrider.batches where queue_id = p_queue and key = k order by position desc limit 1) is not null;
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.latest_messages(p_first bigint, p_last bigint, p_limit integer DEFAULT NULL::integer)
+ RETURNS SETOF postrider.messages
+ LANGUAGE sql
+ STABLE
+AS $function$
+  select * from postrider.messages where id between (select p_first) and (select p_last) order by id desc limit (select p_limit)
+$function$;
 
 CREATE OR REPLACE FUNCTION postrider.learn_webhook_versions(p_selections bigint[], p_ids bigint[])
  RETURNS void
@@ -2316,6 +2422,19 @@ CREATE OR REPLACE FUNCTION postrider.leased_positions(p_queue bigint, p_leases u
  STABLE
 AS $function$ select position, size from postrider.batches where lease = any (p_leases) and queue_id + 0 = p_queue $function$;
 
+CREATE OR REPLACE FUNCTION postrider.leased_until(p_queue bigint)
+ RETURNS timestamp with time zone
+ LANGUAGE plpgsql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+begin
+  return (select max(due_at) from postrider.batches where lease is not null and queue_id + 0 = p_queue);
+end $function$;
+
 CREATE OR REPLACE FUNCTION postrider.link_versions(p_types text[], p_ids text[])
  RETURNS text
  LANGUAGE sql
@@ -2365,6 +2484,11 @@ begin
       width_bucket(m.stored_at, p_stored), width_bucket(position, p_positions) offset 0) grouped
   where postrider.is_wanted(p_types, type);
 end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.lock_outbox(p_source text)
+ RETURNS void
+ LANGUAGE sql
+AS $function$ select pg_advisory_xact_lock(hashtext('postrider relay'), hashtext(p_source)) $function$;
 
 CREATE OR REPLACE FUNCTION postrider.lock_queue(p_queue bigint)
  RETURNS boolean
@@ -2424,6 +2548,14 @@ CREATE OR REPLACE FUNCTION postrider.milliseconds_until(moment timestamp with ti
  RETURNS double precision
  LANGUAGE sql
 AS $function$ select date_part('epoch', moment - postrider.now()) * 1000 $function$;
+
+CREATE OR REPLACE FUNCTION postrider.next_messages(p_first bigint, p_last bigint, p_limit integer DEFAULT NULL::integer)
+ RETURNS SETOF postrider.messages
+ LANGUAGE sql
+ STABLE
+AS $function$
+  select * from postrider.messages where id between (select p_first) and (select p_last) order by id asc limit (select p_limit)
+$function$;
 
 CREATE OR REPLACE FUNCTION postrider.next_webhooks(p_registry text, p_family text, p_except bigint[], p_except_organizations text[], p_reliability integer, p_limit integer)
  RETURNS TABLE(queue bigint, generation integer, reliability integer, due_in double precision, paced boolean)
@@ -2574,6 +2706,21 @@ begin
   update postrider.subscriptions set cursor = s.cursor where queue_id = p_queue and o_ids is not null;
 end $function$;
 
+CREATE OR REPLACE FUNCTION postrider.places_of(p_ids bigint[], p_queue bigint)
+ RETURNS TABLE(queue_id bigint, "position" bigint, size integer, key text, lease uuid, due_at timestamp with time zone, message_id bigint, n bigint)
+ LANGUAGE sql
+ STABLE
+ SET enable_seqscan TO 'off'
+ SET enable_bitmapscan TO 'off'
+ SET jit TO 'off'
+ SET plan_cache_mode TO 'force_generic_plan'
+AS $function$
+  select queue_id, position, size, key, lease, due_at, id, n
+  from postrider.span(p_ids) span, postrider.batches_between(lower(span), upper(span) - 1, p_queue),
+    unnest(message_ids) with ordinality u(id, n)
+  where (id in (select unnest(p_ids))) is true
+$function$;
+
 CREATE OR REPLACE FUNCTION postrider.position_at(p_queue bigint, p_time timestamp with time zone)
  RETURNS bigint
  LANGUAGE plpgsql
@@ -2600,7 +2747,7 @@ begin
   return v_low;
 end $function$;
 
-CREATE OR REPLACE FUNCTION postrider.publish(p_domain text, p_topic text, p_ids bigint[], p_bytes integer, p_keyed boolean, p_types text[] DEFAULT '{}'::text[])
+CREATE OR REPLACE FUNCTION postrider.publish(p_domain text, p_topic text, p_ids bigint[], p_bytes integer, p_keyed boolean, p_types text[] DEFAULT NULL::text[], p_list_types boolean DEFAULT true)
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
@@ -2609,7 +2756,11 @@ declare
 begin
   if coalesce(cardinality(p_ids), 0) = 0 then return; end if;
   v_topic := postrider.topic_id(p_domain, p_topic);
-  if p_types = '{}' then p_types := array(select distinct type from postrider.messages_at(p_ids)); end if;
+  if not p_list_types then
+    p_types := null;
+  elsif p_types is null then
+    p_types := array(select distinct type from postrider.messages_at(p_ids));
+  end if;
   -- Held until commit, so positions become visible in order and a cursor can skip nothing.
   perform pg_advisory_xact_lock(hashtext('postrider topic'), v_topic);
   insert into postrider.log (topic_id, position, published_at, bytes, keyed, types, message_ids, message_span)
@@ -2633,8 +2784,9 @@ declare
 begin
   select least(due_at, postrider.now()) - interval '1 microsecond' into v_first
   from postrider.queues where id = p_queue for no key update;
+  -- "is true" keeps the planner off the index of due batches, which seems empty after a vacuum of the empty table.
   update postrider.batches set due_at = v_first
-  where ctid = any (postrider.batches_at(p_queue, p_positions)) and due_at is not null and lease is null;
+  where ctid = any (postrider.batches_at(p_queue, p_positions)) and (due_at is not null and lease is null) is true;
   if not found then return null; end if;
   perform postrider.reschedule(p_queue, v_first);
   return v_first;
@@ -2696,14 +2848,7 @@ CREATE OR REPLACE FUNCTION postrider.queued_between(p_first bigint, p_last bigin
  SET plan_cache_mode TO 'force_generic_plan'
 AS $function$
 begin
-  return query select unnest(message_ids) from (
-    select queue_id, first_position, last_position from postrider.queue_spans where ids && int8range(p_first, p_last, '[]')
-    union all
-    select id, postrider.spanned_through(id) + 1, 9007199254740991 from postrider.queues) s,
-  lateral (
-    select message_ids from postrider.batches
-    where queue_id = s.queue_id and position between s.first_position and s.last_position offset 0) b
-  where p_first <= any (message_ids) and p_last >= any (message_ids);
+  return query select unnest(message_ids) from postrider.batches_between(p_first, p_last);
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.rate_used_until(p_name text)
@@ -2775,11 +2920,11 @@ begin
     -- Versions of one emit can have different keys. A letter holds only one, or the other would never be freed.
     perform postrider.dequeue(postrider.queue_id(p_queue), array[d.position]) from postrider.dead_letters d
     where d.consumer_id = v_consumer and d.key = l.key and d.position <> l.position and postrider.holds_key(d);
-    insert into postrider.dead_letters as d (dead_at, message_id, position, key, consumer_id, attempts, type, error)
-    values (v_now, m.id, l.position, l.key, v_consumer, l.attempts, m.type, l.error)
+    insert into postrider.dead_letters as d (dead_at, message_id, position, keyed, key, consumer_id, attempts, type, error)
+    values (v_now, m.id, l.position, m.key is not null, l.key, v_consumer, l.attempts, m.type, l.error)
     on conflict (consumer_id, key) do update
-    set (dead_at, closed_at, message_id, position, attempts, error) = (excluded.dead_at, null,
-      excluded.message_id, coalesce(excluded.position, d.position), excluded.attempts, excluded.error);
+    set (dead_at, closed_at, message_id, position, keyed, attempts, error) = (excluded.dead_at, null,
+      excluded.message_id, coalesce(excluded.position, d.position), excluded.keyed, excluded.attempts, excluded.error);
     v_copies := v_copies || postrider.store_copy(m.id,
       p_dead_letter => json_build_object('subscription', p_subscription, 'attempts', l.attempts, 'error', l.error));
   end loop;
@@ -2938,8 +3083,7 @@ begin
   from postrider.scheduled_events where source = p_source order by due_at limit 1;
   perform from postrider.outbox where source = p_source and position >= p_from order by position limit 1;
   if not found then return; end if;
-  -- One relay at a time for a system, or two batches could be published out of order.
-  perform pg_advisory_xact_lock(hashtext('postrider relay'), hashtext(p_source));
+  perform postrider.lock_outbox(p_source);
 
   for v_row in select ctid, * from postrider.outbox where source = p_source and position >= p_from order by position loop
     o_more := o_count > 0 and (o_count + v_row.size > 1000 or v_bytes + v_row.bytes > 1000000);
@@ -2968,8 +3112,8 @@ begin
   if p_direct and v_external is null then perform set_config('synchronous_commit', 'off', true); end if;
 
   perform postrider.send(p_source => p_source, p_topic => topic, p_direct => p_direct, p_ids => ids, p_bytes => v_bytes,
-    p_keyed => v_keyed, p_types => types)
-  from (values (p_system_topic, v_all, v_types), (p_external_topic, v_external, null)) outlets(topic, ids, types) where ids is not null;
+    p_keyed => v_keyed, p_types => v_types, p_list_types => listed)
+  from (values (p_system_topic, v_all, true), (p_external_topic, v_external, false)) outlets(topic, ids, listed) where ids is not null;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.release_scheduled(p_source text, OUT o_count integer, OUT o_more boolean, OUT o_next_in double precision)
@@ -3046,6 +3190,25 @@ begin
     insert into postrider.released_blocks
     select distinct generate_series(lower(ids) / 1000, (upper(ids) - 1) / 1000) from gone;
   end loop;
+end $function$;
+
+CREATE OR REPLACE FUNCTION postrider.remember_new_ids(p_source text, p_types text[], p_ids bigint[])
+ RETURNS integer[]
+ LANGUAGE plpgsql
+AS $function$
+declare
+  v_others int[];
+begin
+  with given as materialized (
+    select n - (n - 1) % cardinality(p_types) as first, m.event_id, m.organization,
+      row_number() over (partition by m.event_id order by n) > 1 or exists (select from postrider.used_id(p_source, m.event_id)) as used
+    from unnest(p_ids) with ordinality u(id, n), postrider.message(u.id) m),
+  remembered as (
+    insert into postrider.caller_event_ids (source, id, used_at, types, organization)
+    select p_source, event_id, (select postrider.now()), p_types, organization from given
+    where first not in (select first from given where used))
+  select array(select distinct first from given where used order by first) into v_others;
+  return v_others;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.renumber()
@@ -3349,7 +3512,7 @@ AS $function$
     where p_organization is not null or scope = p_source and subject is not null)
 $function$;
 
-CREATE OR REPLACE FUNCTION postrider.send(p_source text, p_topic text, p_direct boolean, p_ids bigint[], p_bytes integer DEFAULT NULL::integer, p_keyed boolean DEFAULT true, p_types text[] DEFAULT '{}'::text[])
+CREATE OR REPLACE FUNCTION postrider.send(p_source text, p_topic text, p_direct boolean, p_ids bigint[], p_bytes integer DEFAULT NULL::integer, p_keyed boolean DEFAULT true, p_types text[] DEFAULT NULL::text[], p_list_types boolean DEFAULT true)
  RETURNS void
  LANGUAGE plpgsql
 AS $function$
@@ -3360,7 +3523,7 @@ begin
   if p_direct and not postrider.has_work(v_queue) then
     perform postrider.publish(p_domain => split_part(p_source, '/', 3), p_topic => p_topic, p_ids => p_ids,
       p_bytes => coalesce(p_bytes, (select sum(octet_length(body))::int from postrider.messages_at(p_ids))),
-      p_keyed => p_keyed, p_types => p_types);
+      p_keyed => p_keyed, p_types => p_types, p_list_types => p_list_types);
   else
     perform postrider.enqueue(postrider.ensure_queue(v_queue), p_ids, p_ordered => p_keyed, p_bytes => p_bytes),
       postrider.wake(v_queue);
@@ -3581,9 +3744,9 @@ begin
     insert into postrider.messages
   (stored_at, type, key, event_id, source, organization, subject, addressed_to, versions, dead_letter, body)
     select p_at, coalesce(f[1], ''), f[2], coalesce(f[3], ''), coalesce(f[4], ''), f[5], f[6], f[7], f[8], f[9], coalesce(f[10], '')
-    from (select string_to_array(string_to_table(p_packed, chr(30)), chr(31), '') as f offset 0) fields
+    from (select string_to_array(unnest(string_to_array(p_packed, chr(30))), chr(31), '') as f offset 0) fields
     returning id)
-  select array_agg(id) into v_ids from stored;
+  select array_agg(id order by id) into v_ids from stored;
   return v_ids;
 end $function$;
 
@@ -3699,19 +3862,6 @@ begin
     v_due := postrider.reschedule(p_queue, v_now, p_taken_at => v_now);
   end if;
   o_next_in := postrider.milliseconds_until(v_due);
-end $function$;
-
-CREATE OR REPLACE FUNCTION postrider.take_ids(p_source text, p_types text[], p_ids bigint[])
- RETURNS boolean
- LANGUAGE plpgsql
-AS $function$
-begin
-  with given as materialized (select event_id, organization from postrider.messages_at(p_ids))
-  insert into postrider.caller_event_ids (source, id, used_at, types, organization)
-  select p_source, event_id, (select postrider.now()), p_types, organization from given
-  where (select count(distinct event_id) = count(*) from given)
-    and not exists (select from given, postrider.used_id(p_source, event_id));
-  return found;
 end $function$;
 
 CREATE OR REPLACE FUNCTION postrider.take_singly(p_queue bigint, p_limit integer, p_duration double precision)

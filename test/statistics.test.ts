@@ -23,12 +23,35 @@ describeWithPostgres('before the messages have statistics, as after a restore', 
     await farm.migrate();
     expect(await rowsFor(() => call(farm))).toBeLessThan(most);
   });
+
+  test('expiring linked versions takes work in proportion to their number', async () => {
+    const LINKED = 4000;
+    const { url, query, count, advance } = await testDatabase();
+    await query(`
+      alter table postrider.messages set (autovacuum_enabled = off);
+      insert into postrider.messages (stored_at, type, event_id, source, versions, body)
+      select now(), 'a', '', '', (n + 1) / 2, '' from generate_series(1, ${LINKED}) n;
+      create table postrider.held as select generate_series(4, ${LINKED}, 4)::bigint as message_id`);
+    await advance('2h');
+    const { pool, rowsFor } = countingPool(url);
+    const farm = instance(pool);
+    await farm.migrate();
+    expect(await rowsFor(() => farm.runDue())).toBeLessThan(200 * LINKED);
+    expect(await count('postrider.messages')).toBe(LINKED / 2);
+  });
 });
 
 describeWithPostgres('with statistics from before a table grew', () => {
   const GROWN = 20_000;
   const EACH = `from generate_series(1, ${GROWN}) n`;
-  const TABLES = ['inbox', 'dead_letters', 'consumer_failures', 'webhook_failures', 'webhook_attempts'];
+  const TABLES = [
+    'inbox',
+    'dead_letters',
+    'consumer_failures',
+    'webhook_failures',
+    'webhook_attempts',
+    'scheduled_events',
+  ];
   const letters = (consumer) => `
     insert into postrider.dead_letters (dead_at, message_id, key, consumer_id, attempts, type, error)
     select now(), 1000000 + n, md5('dead' || n)::uuid, ${consumer}, 1, 'a', '' ${EACH}`;
@@ -96,6 +119,22 @@ describeWithPostgres('with statistics from before a table grew', () => {
     await advance('1d');
     expect(await rowsFor(() => farm.runDue())).toBeLessThan(GROWN);
     expect(await count('postrider.webhook_failures where undelivered')).toBe(GROWN - 1);
+  });
+
+  test("a look at a consumer's state reads none of its dead letters that have no key", async () => {
+    const { query, farm, rowsFor } = await analyzedAfter();
+    await query(letters(1));
+    expect(await rowsFor(() => farm.runDue())).toBeLessThan(GROWN);
+  });
+
+  test('cancelling reads only the event that waits under the key', async () => {
+    const schedule = `
+      insert into postrider.scheduled_events
+        (due_at, scheduled_at, keyed, has_caller_ids, source, schedule_key, event_id, types, external_types, packed)
+      select now() + '1 year', now(), false, false, 'source', n, n, '{}', '{}', '' ${EACH}`;
+    const { query, rowsFor } = await analyzedAfter(`${schedule} limit 1`);
+    await query(`${schedule} offset 1`);
+    expect(await rowsFor(`select postrider.cancel_scheduled('source', '7')`)).toBeLessThan(10);
   });
 
   test('closing dead letters does not keep the plan from when there were few', async () => {

@@ -39,6 +39,13 @@ describeWithPostgres('a database of the first schema version', () => {
     expect(await dumpSchema(database)).toEqual(await dumpSchema(fresh));
   });
 
+  test.each([null, 'bella'])('its dead letter counts as loose if it has a key: %s', async (key) => {
+    const database = await restore('http://127.0.0.1');
+    await database.query(`update postrider.messages set key = ${key && `'${key}'`} where id = 4`);
+    await instance(database).migrate();
+    expect(await database.query('select postrider.has_loose_letters(1) as loose')).toEqual([{ loose: key !== null }]);
+  });
+
   test('what a running 0.1.0 commits during the upgrade is kept, and afterwards it fails loudly', async () => {
     const database = await restore('http://127.0.0.1');
     const old = await database.connect();

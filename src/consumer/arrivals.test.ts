@@ -32,8 +32,10 @@ describeWithPostgres('with several connections', () => {
     await farm.start();
     await commit(farm, cowWeighed, [{ data: { cow: 'a' } }, { data: { cow: 'a' } }]);
     await expect.poll(() => handler).toHaveBeenCalledTimes(2);
+    const loose = () => database.count('postrider.consumers where postrider.has_loose_letters(id)');
+    expect(await loose()).toBe(1);
     await farm.deadLetters.redeliver({});
-    expect(await database.count('postrider.batches where due_at is null')).toBe(1);
+    expect([await loose(), await database.count('postrider.batches where due_at is null')]).toEqual([0, 1]);
     held.open();
     await expect.poll(() => database.count('postrider.inbox')).toBe(2);
   });

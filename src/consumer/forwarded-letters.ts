@@ -90,8 +90,8 @@ export async function openDeadLetter(
   const blank = await db.query(sql`select from postrider.message(${storedId}) where body = ${ERASED_BODY}`);
   if (blank.length > 0) return new Inbox(db, consumer.id).close([key], 'erased');
   await db.query(sql`
-    insert into postrider.dead_letters (dead_at, message_id, key, consumer_id, attempts, type, error)
-    values (date_trunc('milliseconds', postrider.now()), ${storedId}, ${key},
+    insert into postrider.dead_letters (dead_at, message_id, keyed, key, consumer_id, attempts, type, error)
+    values (date_trunc('milliseconds', postrider.now()), ${storedId}, ${Boolean(message.orderingKey)}, ${key},
       ${consumer.id}, ${attempts}, ${message.type}, ${describeError(new Error(error))})
     on conflict do nothing`);
 }

@@ -42,9 +42,7 @@ export async function readSharedState(db: Database, consumerId: number): Promise
     select in_gap or not postrider.exclude_rebuild(id) as "inGap", gaps_closed as "gapsClosed", skip_through as "skipThrough",
       postrider.epoch_milliseconds(upgraded_at) as "upgradedAt", batch_limit as "batchLimit", call_time as "callTime", types.*,
       (select postrider.epoch_milliseconds(max(erased_at)) from postrider.tombstones) as "erasedAt",
-      exists (
-        select from postrider.dead_letters d, postrider.message(d.message_id) m
-        where d.consumer_id = c.id and d.position is null and m.key is not null) as "hasLooseLetters"
+      postrider.has_loose_letters(id) as "hasLooseLetters"
     from postrider.consumers c, lateral (
       select postrider.epoch_milliseconds(max(caught_up_at)) as "caughtUpAt",
         postrider.epoch_milliseconds(greatest(max(caught_up_at),

@@ -2,6 +2,7 @@ import sql from 'sql-template-tag';
 import { inboxKey } from '../consumer/inbox.js';
 import { call } from '../db/call.js';
 import type { Database } from '../db/database.js';
+import { extendSpans } from '../delivery/queue/spans.js';
 import type { Message } from '../event/message.js';
 
 const MESSAGES_PER_STEP = 2000;
@@ -23,8 +24,7 @@ export async function clearLeftovers(db: Database, removed: Removed): Promise<nu
       from (select message_id from postrider.erasing where message_id > ${after} order by 1 limit ${MESSAGES_PER_STEP}) next,
         postrider.message(message_id) m order by 1`);
     if (blanks.length === 0) return staying;
-    // With spans, a step reads only its own part of a long queue.
-    while ((await db.queryOne<{ more: boolean }>(sql`select postrider.extend_spans() as more`)).more);
+    await extendSpans(db);
     const ids = blanks.map(({ stored }) => stored);
     const holders = await db.query<{ queue: number; inHand: number[] | null; keyed: boolean }>(sql`
       select queue_id as queue, json_agg(message_id) filter (where in_hand) as "inHand", count(key) > 0 as keyed

@@ -30,8 +30,13 @@ end $$;
 -- Crashes and lost connections are counted in the queue.
 drop table postrider.consumer_trials, postrider.consumer_losses;
 
--- Where it is parked in its consumer's queue, if it holds its key.
-alter table postrider.dead_letters add position bigint;
+alter table postrider.dead_letters
+  -- Where it is parked in its consumer's queue, if it holds its key.
+  add position bigint,
+  -- Its event has an ordering key.
+  add keyed boolean not null default false;
+update postrider.dead_letters d set keyed = true where (select key from postrider.messages where id = d.message_id) is not null;
+create index dead_letters_loose on postrider.dead_letters (consumer_id) where keyed and position is null and message_id is not null;
 
 alter table postrider.consumer_failures replica identity full;
 alter table postrider.consumer_reprocessing replica identity full;`,

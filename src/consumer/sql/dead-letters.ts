@@ -7,6 +7,12 @@ create or replace function postrider.holds_key(d postrider.dead_letters) returns
     select from postrider.consumers c, postrider.queued_at(c.queue_id, array[d.position]) q where c.id = d.consumer_id and q.parked)
 $$;
 
+-- Whether any open letter has an ordering key that it does not hold.
+create or replace function postrider.has_loose_letters(p_consumer int) returns boolean language plpgsql stable ${INDEXES_ONLY} as $$
+begin
+  return exists (select from postrider.dead_letters where consumer_id = p_consumer and keyed and position is null and message_id is not null);
+end $$;
+
 -- A new death of an event reopens its dead letter. Returns copies of the messages, for the dead-letter topic.
 create or replace function postrider.record_dead_letters(p_queue text, p_subscription text, p_letters json)
 returns bigint[] language plpgsql as $$
@@ -22,11 +28,11 @@ begin
     -- Versions of one emit can have different keys. A letter holds only one, or the other would never be freed.
     perform postrider.dequeue(postrider.queue_id(p_queue), array[d.position]) from postrider.dead_letters d
     where d.consumer_id = v_consumer and d.key = l.key and d.position <> l.position and postrider.holds_key(d);
-    insert into postrider.dead_letters as d (dead_at, message_id, position, key, consumer_id, attempts, type, error)
-    values (v_now, m.id, l.position, l.key, v_consumer, l.attempts, m.type, l.error)
+    insert into postrider.dead_letters as d (dead_at, message_id, position, keyed, key, consumer_id, attempts, type, error)
+    values (v_now, m.id, l.position, m.key is not null, l.key, v_consumer, l.attempts, m.type, l.error)
     on conflict (consumer_id, key) do update
-    set (dead_at, closed_at, message_id, position, attempts, error) = (excluded.dead_at, null,
-      excluded.message_id, coalesce(excluded.position, d.position), excluded.attempts, excluded.error);
+    set (dead_at, closed_at, message_id, position, keyed, attempts, error) = (excluded.dead_at, null,
+      excluded.message_id, coalesce(excluded.position, d.position), excluded.keyed, excluded.attempts, excluded.error);
     v_copies := v_copies || postrider.store_copy(m.id,
       p_dead_letter => json_build_object('subscription', p_subscription, 'attempts', l.attempts, 'error', l.error));
   end loop;

@@ -1,8 +1,6 @@
 import { expect, test } from 'vitest';
 import { testDatabase } from '../../../test/support/database.js';
 import { commit, instance, noteAdded, notes } from '../../../test/support/instance.js';
-import { describeWithPostgres } from '../../../test/support/needs.js';
-import { messageExpiry } from './expiry.js';
 import { HOLDERS } from './sql/holding.js';
 
 test('a message is deleted only when no table holds it, whichever table that is', async () => {
@@ -121,37 +119,4 @@ test('a system with a long retention does not keep the messages of another', asy
   };
   expect(await leftAfter('8d', '1d')).toBe(1000);
   expect(await leftAfter('22d', '1d')).toBe(0);
-});
-
-describeWithPostgres('before a large table has statistics, as after a restore', () => {
-  const rowsIn = (plan) =>
-    plan['Actual Loops'] * (plan['Actual Rows'] + (plan['Rows Removed by Join Filter'] ?? 0)) +
-    (plan.Plans ?? []).reduce((sum, child) => sum + rowsIn(child), 0);
-
-  test('expiring linked versions takes work in proportion to their number', async () => {
-    const database = await testDatabase();
-    const count = 4000;
-    await database.query(`
-      alter table postrider.messages set (autovacuum_enabled = off);
-      insert into postrider.messages (stored_at, type, event_id, source, versions, body)
-      select now() - interval '2 hours', 'a', '', '', (n + 1) / 2, '' from generate_series(1, ${count}) n;
-      create table postrider.held as select generate_series(4, ${count}, 4)::bigint as message_id`);
-    const client = await database.connect();
-    let rows = 0;
-    const rehearse = async ({ text, values }) => {
-      await client.query('begin');
-      rows += rowsIn(
-        (await client.query(`explain (analyze, format json) ${text}`, values)).rows[0]['QUERY PLAN'][0].Plan,
-      );
-      await client.query('rollback');
-    };
-    const [walk] = messageExpiry({
-      query: (statement) => database.db.query(statement),
-      queryOne: (statement) => rehearse(statement).then(() => database.db.queryOne(statement)),
-    });
-    for (let cursor = 0; cursor !== undefined; ) cursor = await walk.run(cursor);
-
-    expect(await database.count('postrider.messages')).toBe(count / 2);
-    expect(rows).toBeLessThan(100 * count);
-  });
 });

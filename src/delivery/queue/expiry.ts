@@ -3,6 +3,7 @@ import type { Database } from '../../db/database.js';
 import { HOUR, MINUTE } from '../../support/duration.js';
 import type { Chore } from '../chores.js';
 import { type Visit, walkChores } from '../walk.js';
+import { extendSpans } from './spans.js';
 import { BLOCK, HOLDERS } from './sql/holding.js';
 
 const NAME = 'message expiry';
@@ -91,7 +92,7 @@ async function stretchOf(db: Database, selection: Sql): Promise<Stretch | undefi
 /** The versions of one emit go together, as a reader of one may stand in for a holder of another. */
 async function deleteUnheld(db: Database, { first, last, from, to, linked }: Stretch): Promise<number> {
   const held = (await db.query<Holder>(raw(HOLDERS))).map((holder) => heldBy(holder, from, to));
-  while ((await db.queryOne<{ more: boolean }>(sql`select postrider.extend_spans() as more`)).more);
+  await extendSpans(db);
   const { count } = await db.queryOne<{ count: number }>(sql`
     with free(id) as materialized (
       ${join([idsIn(from, to), ...held, sql`select * from postrider.queued_between(${from}, ${to})`], ' except ')}),

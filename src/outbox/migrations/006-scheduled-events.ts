@@ -21,7 +21,7 @@ create table postrider.scheduled_events (
   packed text not null,
   primary key (source, due_at, position)
 ) ${HIGH_CHURN};
-create unique index scheduled_events_by_key on postrider.scheduled_events (source, schedule_key) where schedule_key is not null;
+create unique index scheduled_events_by_key on postrider.scheduled_events (schedule_key, source) where schedule_key is not null;
 create index scheduled_events_by_organization on postrider.scheduled_events (organization) where organization is not null;
 create index scheduled_events_by_subject on postrider.scheduled_events (subject) where subject is not null;
 ${storeCheaply('scheduled_events', 'packed')}`,

@@ -1,7 +1,11 @@
+import { INDEXES_ONLY } from '../../db/schema-part.js';
+
 export const SCHEDULING: string = `
-create or replace function postrider.cancel_scheduled(p_source text, p_schedule_key text) returns boolean language plpgsql as $$
+-- "is true" keeps the planner off the primary key, through which it would read all of the source's events.
+create or replace function postrider.cancel_scheduled(p_source text, p_schedule_key text) returns boolean
+language plpgsql ${INDEXES_ONLY} as $$
 begin
-  delete from postrider.scheduled_events where source = p_source and schedule_key = p_schedule_key;
+  delete from postrider.scheduled_events where (source = p_source) is true and schedule_key = p_schedule_key;
   return found;
 end $$;
 

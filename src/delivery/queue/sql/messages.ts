@@ -39,9 +39,9 @@ begin
   with stored as (
     ${INSERT_MESSAGE}
     select p_at, coalesce(f[1], ''), f[2], coalesce(f[3], ''), coalesce(f[4], ''), f[5], f[6], f[7], f[8], f[9], coalesce(f[10], '')
-    from (select string_to_array(string_to_table(p_packed, chr(30)), chr(31), '') as f offset 0) fields
+    from (select string_to_array(unnest(string_to_array(p_packed, chr(30))), chr(31), '') as f offset 0) fields
     returning id)
-  select array_agg(id) into v_ids from stored;
+  select array_agg(id order by id) into v_ids from stored;
   return v_ids;
 end $$;
 
