@@ -3313,6 +3313,17 @@ begin
   return v_due;
 end $function$;
 
+CREATE OR REPLACE FUNCTION postrider.reserve_names(p_domain text, p_system text, p_topic text, p_names text[])
+ RETURNS boolean
+ LANGUAGE plpgsql
+AS $function$
+begin
+  perform pg_advisory_xact_lock(hashtext('postrider consumer names'), hashtext(p_domain || '/' || p_system));
+  return not exists (
+    select from postrider.consumers
+    where domain = p_domain and system = p_system and topic = p_topic and (name::text || former_names) && p_names);
+end $function$;
+
 CREATE OR REPLACE FUNCTION postrider.retention_of(p_topic postrider.topics)
  RETURNS interval
  LANGUAGE sql

@@ -6,7 +6,8 @@ import { run } from '../chaos/run.js';
 import { describeWithPostgres } from './support/needs.js';
 
 describeWithPostgres('the fault run', () => {
-  it('finds nothing wrong after a short run', { timeout: 240_000 }, async () => {
+  // A second try could hide a violation.
+  it('finds nothing wrong after a short run', { timeout: 240_000, retry: 0 }, async () => {
     const ended = new AbortController();
     const settings = { seed: 'ci', transport: 'postgres', events: 2000, faults: 20, gap: 250, patience: 60 };
     const running = run({ ...settings, signal: ended.signal, log() {} });

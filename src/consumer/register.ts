@@ -37,17 +37,23 @@ export async function registerConsumer(runtime: Runtime, settings: ConsumerSetti
     const advice = `${name} starts with what ${spec.topic} still holds, and its earlier events have expired. Give it a rebuild hook if it needs them`;
     logger.warn({ consumer: name }, advice);
   }
+  const queue = await subscriptionQueue(runtime, subscription).id();
+  const patience = patienceOf(settings);
+  // Another release may be registering too, under the other name. So a row is found again by its id, not by its name.
+  const updating = sql`
+    update postrider.consumers set queue_id = ${queue}, patience = ${patience}, dead_letter_retention = ${settings.deadLetterRetention}
+    where id = ${existing?.id} returning id`;
+  const names = { domain: identity.domain, system: identity.system, topic: spec.topic, names: namesOf(settings) };
   // A new cache cannot be filled from a topic that has lost its beginning, so it begins with a rebuild.
-  const { id } = await db.queryOne<{ id: number }>(sql`
+  const inserting = sql`
     insert into postrider.consumers
       (domain, system, name, former_names, topic, source, subscription, queue_id, patience, dead_letter_retention, resumed_at, in_gap)
-    values (${identity.domain}, ${identity.system}, ${existing?.name ?? name}, ${renamedFrom ? [renamedFrom] : []},
-      ${spec.topic}, ${settings.source}, ${subscription},
-      ${await subscriptionQueue(runtime, subscription).id()}, ${patienceOf(settings)}, ${settings.deadLetterRetention},
-      postrider.now(), ${startsLate && settings.rebuild !== undefined})
-    on conflict (domain, system, name, topic) do update
-    set queue_id = excluded.queue_id, patience = excluded.patience, dead_letter_retention = excluded.dead_letter_retention
-    returning id`);
+    select ${identity.domain}, ${identity.system}, ${name}, ${renamedFrom ? [renamedFrom] : []}, ${spec.topic}, ${settings.source},
+      ${subscription}, ${queue}, ${patience}, ${settings.deadLetterRetention}, postrider.now(), ${startsLate && settings.rebuild !== undefined}
+    where ${call('reserve_names', names)} returning id`;
+  const [row] = await db.query<{ id: number }>(existing ? updating : inserting);
+  if (!row) return registerAgain(runtime, settings, subscription);
+  const { id } = row;
   if (!existing) await addTypes(id, true);
   const registration = { id, name, subscription };
   await claimTypes(runtime, registration, settings, true);
@@ -57,14 +63,26 @@ export async function registerConsumer(runtime: Runtime, settings: ConsumerSetti
   return registration;
 }
 
+/** After another process has added or removed its row meanwhile. */
+async function registerAgain(runtime: Runtime, settings: ConsumerSettings, prepared: string): Promise<Registration> {
+  const registration = await registerConsumer(runtime, settings);
+  // On another transport the unused subscription may be one that an operator has provisioned.
+  if (registration.subscription !== prepared && runtime.transport.local)
+    await runtime.transport.removeSubscription(prepared);
+  return registration;
+}
+
+function namesOf({ name, renamedFrom }: ConsumerSettings): string[] {
+  return renamedFrom ? [name, renamedFrom] : [name];
+}
+
 /** Its row, renamed if it was to be. A former name still leads there, so a rollback of the rename keeps its place too. */
 async function findEarlier({ db, identity }: Runtime, settings: ConsumerSettings): Promise<Registration | undefined> {
   const { name, renamedFrom, subscription } = settings;
-  const names = renamedFrom ? [name, renamedFrom] : [name];
   const [found, other] = await db.query<Registration>(sql`
     select id, name, subscription from postrider.consumers
     where domain = ${identity.domain} and system = ${identity.system} and topic = ${subscription.topic}
-      and (name::text || former_names) && ${names}`);
+      and (name::text || former_names) && ${namesOf(settings)}`);
   if (other) {
     throw new PostriderError(
       'conflict',

@@ -9,6 +9,7 @@ import { expiry } from './migrations/006-expiry.js';
 import { DEAD_LETTERS } from './sql/dead-letters.js';
 import { ERASURE } from './sql/erasure.js';
 import { INBOX } from './sql/inbox.js';
+import { NAMES } from './sql/names.js';
 import { OWED } from './sql/owed.js';
 import { REBUILDS } from './sql/rebuilds.js';
 import { TYPES } from './sql/types.js';
@@ -16,5 +17,5 @@ import { TYPES } from './sql/types.js';
 export const consumerSchema: SchemaPart = {
   name: 'consumer',
   migrations: [tables, oneQueue, accounting, erasure, carriers, expiry],
-  functions: [REBUILDS, CLAIM, INBOX, DEAD_LETTERS, TYPES, OWED, ERASURE],
+  functions: [NAMES, REBUILDS, CLAIM, INBOX, DEAD_LETTERS, TYPES, OWED, ERASURE],
 };
