@@ -25,8 +25,10 @@ describeWithPostgres('a release that renames a consumer, and the one before it',
       const real = postgresTransport()(context);
       const ensure = real.ensureSubscription.bind(real);
       real.ensureSubscription = async (spec) => {
-        reached.open();
-        await resumed.opened;
+        if (/\.(ledger|books)$/.test(spec.name)) {
+          reached.open();
+          await resumed.opened;
+        }
         return ensure(spec);
       };
       return real;
